@@ -1,0 +1,64 @@
+"""The contestants: ours on their defaults, the peers on the zoo's tuned settings."""
+
+import ast
+from collections.abc import Callable
+from functools import partial
+from importlib import metadata
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import yaml
+from sb3_contrib import QRDQN
+from stable_baselines3 import A2C, DQN, PPO, SAC
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from benchmarks.tasks import Task
+from sb3_treegen import TreeGenDQN
+
+
+class Entry(NamedTuple):
+    """How to construct an agent, and the steps that it may take."""
+
+    construct: Callable[[], BaseAlgorithm]
+    budget: int
+
+
+def ours(algorithm: Callable[..., BaseAlgorithm], task: Task, seed: int, **settings: Any) -> Entry:
+    construct = partial(algorithm, task.make_env(), seed=seed, device="cpu", **settings)
+    return Entry(construct, budget=5 * task.horizon)
+
+
+def zoo_settings(algorithm: type[BaseAlgorithm], task: Task) -> dict[str, Any]:
+    """The zoo's entry for the task's env, or Acrobot's where it has none for these actions."""
+    # Read as a file, since importing rl_zoo3 patches TimeLimit for the whole process.
+    name = f"rl_zoo3/hyperparams/{algorithm.__name__.lower()}.yml"
+    entries = yaml.safe_load(metadata.distribution("rl_zoo3").locate_file(name).read_text())
+    same_actions = task.make_env().action_space == gym.make(task.env_id).action_space
+    settings = entries[task.env_id if same_actions and task.env_id in entries else "Acrobot-v1"]
+    for key, value in settings.items():
+        if key == "policy_kwargs":
+            call = ast.parse(value, mode="eval").body
+            assert isinstance(call, ast.Call)
+            settings[key] = {word.arg: ast.literal_eval(word.value) for word in call.keywords}
+        elif isinstance(value, str) and value.startswith("lin_"):
+            settings[key] = LinearSchedule(float(value.removeprefix("lin_")), 0.0, 1.0)
+    return settings
+
+
+def peer(algorithm: type[BaseAlgorithm], task: Task, seed: int) -> Entry:
+    settings = zoo_settings(algorithm, task)
+    budget = int(settings.pop("n_timesteps"))
+    env: VecEnv = make_vec_env(task.make_env, settings.pop("n_envs", 1), seed)
+    if settings.pop("normalize", False):
+        env = VecNormalize(env, gamma=settings.get("gamma", 0.99))
+    return Entry(partial(algorithm, env=env, seed=seed, device="cpu", **settings), budget)
+
+
+AGENTS: dict[str, Callable[[Task, int], Entry]] = {
+    "treegen_dqn": partial(ours, TreeGenDQN),
+    "treegen_dqn_depth1": partial(ours, TreeGenDQN, depth=1),
+    **{cls.__name__.lower(): partial(peer, cls) for cls in (DQN, QRDQN, A2C, PPO, SAC)},
+}

@@ -1,0 +1,76 @@
+"""Train one agent on one task, and record its scores against steps and CPU seconds."""
+
+import time
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import torch as th
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from threadpoolctl import threadpool_limits
+
+from benchmarks.agents import Entry
+from benchmarks.tasks import Task
+
+FIRST_EVALUATION_SEED = 10_000
+THROWAWAY_STEPS = 1_300  # past every peer's first update, so that all its imports are paid for
+
+
+class Evaluation(NamedTuple):
+    steps: int
+    seconds: float
+    score: float
+
+
+def mean_return(model: BaseAlgorithm, envs: list[gym.Env]) -> float:
+    """One deterministic episode on each env, side by side, always from the same seeds."""
+    running = {env: env.reset(seed=FIRST_EVALUATION_SEED + i)[0] for i, env in enumerate(envs)}
+    normalizer, total = model.get_vec_normalize_env(), 0.0
+    while running:
+        batch = np.array(list(running.values()))
+        seen = normalizer.normalize_obs(batch) if normalizer else batch
+        for env, action in zip(list(running), model.predict(seen, deterministic=True)[0], strict=True):
+            running[env], reward, terminated, truncated, _ = env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                del running[env]
+    return total / len(envs)
+
+
+class Judge(BaseCallback):
+    """Evaluates every 500 steps, or every 5% of the steps so far, with the clock stopped.
+
+    Training ends once the task's horizon has passed and, if it has a threshold, it was solved.
+    """
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+        self.envs = [task.make_env() for _ in range(task.episodes)]
+        self.curve: list[Evaluation] = []
+        self.due = 500
+        self.solved = task.threshold is None
+        self.origin = time.process_time()
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps < self.due:
+            return True
+        paused = time.process_time()
+        score = mean_return(self.model, self.envs)
+        self.curve.append(Evaluation(self.num_timesteps, round(paused - self.origin, 3), round(score, 3)))
+        self.origin += time.process_time() - paused
+        self.due = self.num_timesteps + max(500, self.num_timesteps // 20)
+        self.solved |= self.task.threshold is not None and score >= self.task.threshold
+        return not self.solved or self.num_timesteps < self.task.horizon
+
+
+def measure(entry: Entry, task: Task, throwaway: Entry | None = None) -> list[Evaluation]:
+    """The learning curve on one thread, timed from the constructor on."""
+    th.set_num_threads(1)
+    with threadpool_limits(1):
+        if throwaway:
+            throwaway.construct().learn(THROWAWAY_STEPS)
+        judge = Judge(task)
+        entry.construct().learn(entry.budget, callback=judge)
+    return judge.curve

@@ -1,0 +1,22 @@
+"""The tree search, in a general torch form and a compiled CPU form that return the same.
+
+Shapes use one set of letters: ``N`` roots, ``K`` nodes, ``A`` actions, ``S`` numbers in a state,
+and ``D`` for the depth.
+"""
+
+from sb3_treegen.search.compiled import compiled_search
+from sb3_treegen.search.general import general_search
+from sb3_treegen.search.residual import ResidualModel, decode_all
+from sb3_treegen.search.types import NODE_LIMIT, Expansion, Rule, SearchResult, check_tree_size
+
+__all__ = [
+    "NODE_LIMIT",
+    "Expansion",
+    "ResidualModel",
+    "Rule",
+    "SearchResult",
+    "check_tree_size",
+    "compiled_search",
+    "decode_all",
+    "general_search",
+]

@@ -1,0 +1,108 @@
+"""The search in torch, for any model, evaluator and device.
+
+Every root has the same number of nodes, so that shapes never depend on the data. A node that does not
+exist has a total of minus infinity.
+"""
+
+from collections.abc import Iterator
+from math import inf
+from typing import NamedTuple
+
+import torch as th
+
+from sb3_treegen.search.types import Evaluate, Expand, Rule, SearchResult, check_tree_size
+
+TILE = 8192  # nodes of a full tree that are expanded at once
+
+
+class _Nodes(NamedTuple):
+    states: th.Tensor  # [N, K, S]
+    values: th.Tensor  # [N, K, A], minus infinity where illegal
+    paths: th.Tensor  # [N, K, level], the actions from the root
+    totals: th.Tensor  # [N, K], what the path has backed up so far
+    weights: th.Tensor  # [N, K], how much the node's own value counts
+
+    def scores(self) -> th.Tensor:
+        return self.totals + self.weights * self.values.amax(-1)
+
+
+@th.no_grad()
+def general_search(
+    expand: Expand, evaluate: Evaluate, rule: Rule, roots: th.Tensor, masks: th.Tensor | None = None
+) -> SearchResult:
+    """Search from ``roots [N, S]``, each of which has a legal action in ``masks [N, A]``."""
+    values = evaluate(roots).double()
+    check_tree_size(rule, values.shape[1])
+    if masks is not None:
+        values = values.masked_fill(~masks, -inf)
+    if rule.depth == 1:
+        return SearchResult(values, values.argmax(1, keepdim=True))
+
+    zeros = th.zeros_like(values[:, :1])
+    nodes = _Nodes(roots[:, None], values[:, None], zeros.long()[..., None][..., :0], zeros, zeros + 1)
+    action_values = th.full_like(values, -inf)
+    actions = zeros.long().expand(-1, rule.depth)
+    for leaves in _leaves(expand, evaluate, rule, nodes):
+        scores = leaves.scores()
+        score, best = scores.max(1, keepdim=True)
+        paths = th.cat([leaves.paths, leaves.values.argmax(-1, keepdim=True)], -1)
+        improved = score > action_values.amax(1, keepdim=True)
+        actions = th.where(improved, paths.take_along_dim(best[..., None], 1)[:, 0], actions)
+        action_values = action_values.scatter_reduce(1, leaves.paths[..., 0], scores, "amax")
+    return SearchResult(action_values, actions)
+
+
+def _leaves(expand: Expand, evaluate: Evaluate, rule: Rule, roots: _Nodes) -> Iterator[_Nodes]:
+    """The last level, in tiles and in the order of its paths."""
+    stack, tile = [roots], max(TILE // len(roots.states), 1)
+    while stack:
+        nodes = _children(expand, evaluate, rule, stack.pop())
+        if nodes.paths.shape[-1] == rule.depth - 1:
+            yield nodes
+        elif rule.beam_width is not None:
+            stack.append(_beam(nodes, rule.beam_width))
+        else:
+            starts = reversed(range(0, nodes.totals.shape[1], tile))
+            stack.extend(_Nodes(*(x[:, start : start + tile] for x in nodes)) for start in starts)
+
+
+def _children(expand: Expand, evaluate: Evaluate, rule: Rule, nodes: _Nodes) -> _Nodes:
+    shape = n_roots, n_nodes, n_actions = nodes.values.shape
+    step = expand(nodes.states.flatten(0, 1))
+    states = step.children.flatten(0, 1)
+    values, continues = evaluate(states).double(), step.continues.double()
+    if step.masks is not None:
+        dead_ends = ~step.masks.any(-1)
+        continues = continues.masked_fill(dead_ends, 0)
+        values = values.masked_fill(~(step.masks | dead_ends[..., None]).flatten(0, 1), -inf)
+
+    actions, weights = th.arange(n_actions, device=states.device), nodes.weights[..., None]
+    exists = (nodes.values > -inf) & ((weights > 0) | (actions == nodes.values.argmax(-1, keepdim=True)))
+    gains = (1 - rule.trust) * nodes.values + rule.trust * step.rewards.double().reshape(shape)
+    totals = th.where(exists, nodes.totals[..., None] + weights * gains, -inf)
+    last_actions = actions.repeat(n_roots, n_nodes)[..., None]
+    return _Nodes(
+        states.unflatten(0, (n_roots, -1)),
+        values.unflatten(0, (n_roots, -1)),
+        th.cat([nodes.paths.repeat_interleave(n_actions, 1), last_actions], -1),
+        totals.flatten(1),
+        (weights * (rule.trust * rule.gamma) * continues.reshape(shape)).flatten(1),
+    )
+
+
+def _beam(nodes: _Nodes, beam_width: int) -> _Nodes:
+    _, n_nodes, n_actions = nodes.values.shape
+    if n_nodes <= beam_width:
+        return nodes
+    scores, first = nodes.scores(), nodes.paths[..., 0]
+    order = th.arange(n_nodes, device=scores.device).expand_as(first)
+    best = th.full_like(nodes.values[:, 0], -inf).scatter_reduce(1, first, scores, "amax")
+    contenders = order.masked_fill((scores < best.gather(1, first)) | (scores == -inf), n_nodes)
+    winners = th.full_like(best, n_nodes, dtype=th.long).scatter_reduce(1, first, contenders, "amin")
+    champions = order == winners.gather(1, first)
+
+    ranking = scores.masked_fill(champions, inf).argsort(dim=1, descending=True, stable=True)
+    kept, ranks = ranking[:, : max(beam_width, n_actions)].sort(1)
+    nodes = _Nodes(*(x[th.arange(len(x), device=x.device)[:, None], kept] for x in nodes))
+    surplus = (ranks >= beam_width) & ~champions.gather(1, kept)
+    return nodes._replace(totals=nodes.totals.masked_fill(surplus, -inf))

@@ -1,0 +1,73 @@
+"""What the search is given and what it returns."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch as th
+
+NODE_LIMIT = 10_000_000  # in one root's tree
+
+
+class Expansion(NamedTuple):
+    """All children of ``K`` states.
+
+    :param children: ``[K, A, S]``
+    :param rewards: ``[K, A]``
+    :param continues: ``[K, A]``, the chance that the episode goes on. A path stops at 0.
+    :param masks: ``[K, A, A]``, the legal actions of each child, or None for all. A path stops at a
+        child that has none.
+    """
+
+    children: th.Tensor
+    rewards: th.Tensor
+    continues: th.Tensor
+    masks: th.Tensor | None = None
+
+
+Expand = Callable[[th.Tensor], Expansion]
+Evaluate = Callable[[th.Tensor], th.Tensor]
+"""From states ``[K, S]`` to their action values ``[K, A]``."""
+
+
+class Rule(NamedTuple):
+    """How a tree is grown and backed up.
+
+    With ``w`` for the trust, ``Q_1 = Q`` and ``Q_d(s, a) = (1 - w) Q(s, a) + w (r + γ c max Q_{d-1}(s', .))``.
+
+    :param depth: The actions looked ahead: ``depth - 1`` model steps and one evaluation.
+    :param beam_width: The nodes kept at a level, or None for all. The best node under each legal root
+        action is always kept, and the best of the rest fill the beam. A node ranks by the value that
+        its path would back up if it were a leaf, and the lowest index wins a tie. A node that no longer
+        counts, after a termination or at no trust, has one child alone, that of Q's best action.
+    """
+
+    depth: int
+    beam_width: int | None
+    gamma: float
+    trust: float
+
+
+class SearchResult(NamedTuple):
+    """The outcome of a search from ``N`` roots.
+
+    :param action_values: ``[N, A]`` in float64, and minus infinity for an illegal action.
+    :param actions: ``[N, D]``, the best path, and of equally good paths the first.
+    """
+
+    action_values: th.Tensor
+    actions: th.Tensor
+
+
+def check_tree_size(rule: Rule, n_actions: int) -> None:
+    """Refuse a tree of more than ``NODE_LIMIT`` nodes."""
+    kept = nodes = 1
+    for _ in range(rule.depth - 1):
+        kept *= n_actions
+        nodes += kept
+        if nodes > NODE_LIMIT:
+            raise ValueError(
+                f"depth={rule.depth} with {n_actions} actions and beam_width={rule.beam_width} makes a tree "
+                f"of more than {NODE_LIMIT:,} nodes. Set a beam_width such as 16, or lower the depth."
+            )
+        if rule.beam_width is not None:
+            kept = min(kept, max(rule.beam_width, n_actions))

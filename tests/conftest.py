@@ -1,0 +1,6 @@
+import torch as th
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+th.set_num_threads(1)

@@ -1,0 +1,225 @@
+import subprocess
+import sys
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch as th
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sb3_treegen.nets import Mlp
+from sb3_treegen.search import (
+    Expansion,
+    ResidualModel,
+    Rule,
+    compiled,
+    compiled_search,
+    decode_all,
+    general,
+    general_search,
+)
+
+SIZE = 4
+FORMS = ["general", "compiled", "pooled"]
+
+
+class World:
+    """Random nets. Exact ones have small whole weights, so that nothing is rounded and ties abound."""
+
+    def __init__(self, seed, n_actions, *, exact=False, masked=False, one_hot=False):
+        th.manual_seed(seed)
+        self.n_actions, self.masked = n_actions, masked
+        head = SIZE + 3 + masked * n_actions
+        self.model, self.q_net = Mlp([SIZE, 6, n_actions * head]), Mlp([SIZE, 5, n_actions])
+        for net in (self.model, self.q_net):
+            net.requires_grad_(False).flat.copy_(
+                th.randint_like(net.flat, -1, 2) if exact else th.randn_like(net.flat)
+            )
+        if exact:  # termination is certain, one way or the other
+            weights, biases = list(self.model.layers())[-1]
+            weights[:, SIZE + 2 :: head] *= 200
+            biases[SIZE + 2 :: head] = -100 - 200 * th.randint(3, (n_actions,))
+        self.limits = th.tensor([[1, 0.5, 1, 1, 1, 0.5], [-2, -3, -9, -9, -2, 0], [3, 2, 9, 9, 1, 1]])
+        self.one_hots = np.array([[2, 4]] * one_hot, dtype=np.int64).reshape(-1, 2)
+
+    def expand(self, states):
+        heads = self.model(states).unflatten(1, (self.n_actions, -1))
+        return decode_all(states, heads, self.limits, self.one_hots)
+
+    def search(self, form, rule, roots, masks=None):
+        if form == "general":
+            return general_search(self.expand, self.q_net, rule, roots, masks)
+        model = ResidualModel(self.model.compiled(), self.limits.numpy(), self.one_hots)
+        return compiled_search(model, self.q_net.compiled(), rule, roots, masks, pooled=form == "pooled")
+
+    def q(self, state, legal):
+        values = self.q_net(state[None])[0].tolist()
+        return {action: values[action] for action in range(self.n_actions) if legal[action]}
+
+    def step(self, state, action):
+        """The layout of the model's outputs, spelled out with none of the package's decoding."""
+        head = self.model(state[None]).view(self.n_actions, -1)[action]
+        scale, low, high = self.limits
+        outcome = (th.cat([state, th.zeros(2)]) + head[: SIZE + 2] * scale).clamp(low, high)
+        child, logit = outcome[:SIZE], head[SIZE + 2]
+        if len(self.one_hots):
+            child[2:] = th.eye(2)[child[2:].argmax()]
+        legal = (head[SIZE + 3 :] > 0).tolist() if self.masked else [True] * self.n_actions
+        continues = th.sigmoid(-logit).item() if logit <= 0 and any(legal) else 0.0
+        return child, outcome[SIZE:].sum().item(), continues, legal if any(legal) else [True] * self.n_actions
+
+
+def bellman(world, rule, state, legal, depth):
+    """The backup rule, to the letter."""
+    values = world.q(state, legal)
+    for action in values if depth > 1 else []:
+        child, reward, continues, child_legal = world.step(state, action)
+        deeper = max(bellman(world, rule, child, child_legal, depth - 1).values())
+        values[action] += rule.trust * (reward + rule.gamma * continues * deeper - values[action])
+    return values
+
+
+class Node(NamedTuple):
+    path: tuple
+    state: th.Tensor
+    q: dict
+    total: float
+    weight: float
+
+    def score(self):
+        return self.total + self.weight * max(self.q.values())
+
+    def greedy(self):
+        return max(self.q, key=self.q.get)
+
+
+def naive_leaves(world, rule, nodes):
+    if len(nodes[0].path) == rule.depth - 1:
+        return nodes
+    if rule.beam_width and nodes[0].path:
+        ranked = sorted(nodes, key=lambda node: (-node.score(), node.path))
+        champions = {node.path[0]: node.path for node in reversed(ranked)}.values()
+        ranked.sort(key=lambda node: node.path not in champions)
+        nodes = sorted(ranked[: max(rule.beam_width, len(champions))], key=lambda node: node.path)
+    children = []
+    for node in nodes:
+        for action in node.q if node.weight else [node.greedy()]:
+            child, reward, continues, legal = world.step(node.state, action)
+            total = node.total + node.weight * ((1 - rule.trust) * node.q[action] + rule.trust * reward)
+            weight = node.weight * rule.trust * rule.gamma * continues
+            children.append(Node((*node.path, action), child, world.q(child, legal), total, weight))
+    return naive_leaves(world, rule, children)
+
+
+def naive_search(world, rule, root, legal):
+    q = world.q(root, legal)
+    leaves = naive_leaves(world, rule, [Node((), root, q, 0.0, 1.0)])
+    if rule.depth > 1:
+        q = {action: max(leaf.score() for leaf in leaves if leaf.path[0] == action) for action in q}
+    best = max(leaves, key=Node.score)
+    return [q.get(action, -inf) for action in range(world.n_actions)], [*best.path, best.greedy()]
+
+
+def random_masks(n_roots, n_actions):
+    masks = th.rand(n_roots, n_actions) < 0.7
+    masks[th.arange(n_roots), th.randint(n_actions, (n_roots,))] = True
+    return masks
+
+
+@settings(max_examples=300)
+@given(
+    seed=st.integers(0, 10**6),
+    n_actions=st.sampled_from([3, 2, 4, 1]),
+    rule=st.builds(
+        Rule,
+        depth=st.sampled_from([4, 5, 3, 2, 1]),
+        beam_width=st.sampled_from([4, None, 1, 2, 3, 7, 16]),
+        gamma=st.sampled_from([0.5, 1.0]),
+        trust=st.sampled_from([1.0, 0.5, 0.0]),
+    ),
+    masked=st.booleans(),
+    one_hot=st.booleans(),
+)
+def test_both_forms_equal_a_naive_recursion_exactly(seed, n_actions, rule, masked, one_hot):
+    world = World(seed, n_actions, exact=True, masked=masked, one_hot=one_hot)
+    roots, masks = th.randint(-2, 3, (3, SIZE)).float(), random_masks(3, n_actions)
+    values, paths = zip(*(naive_search(world, rule, *root) for root in zip(roots, masks, strict=True)), strict=True)
+    for form in FORMS:
+        result = world.search(form, rule, roots, masks)
+        assert result.action_values.tolist() == list(values), form
+        assert result.actions.tolist() == list(paths), form
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_full_tree_backs_up_the_rule_with_uncertain_terminations(form, seed):
+    world, rule = World(seed, 3, masked=seed % 2), Rule(4, None, gamma=0.9, trust=0.7)
+    roots = th.randn(4, SIZE)
+    expected = [list(bellman(world, rule, root, [True] * 3, rule.depth).values()) for root in roots]
+    np.testing.assert_allclose(world.search(form, rule, roots).action_values, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tree_of_many_tiles_equals_the_naive_one(seed, monkeypatch):
+    monkeypatch.setattr(general, "TILE", 20)
+    world, rule = World(seed, 3, exact=True), Rule(8, None, gamma=1.0, trust=1.0)
+    list(world.model.layers())[-1][1][SIZE + 2 :: SIZE + 3] = -(10**5)  # no path stops
+    assert 3 ** (rule.depth - 2) > 10 * compiled.TILE
+    roots = th.randint(-2, 3, (1, SIZE)).float()
+    values, path = naive_search(world, rule, roots[0], [True] * 3)
+    for form in FORMS:
+        result = world.search(form, rule, roots)
+        assert (result.action_values.tolist(), result.actions.tolist()) == ([values], [path]), form
+
+
+def test_nothing_past_a_termination_counts():
+    def expand(states):  # action 0 pays 1 and ends, on the way to riches; action 1 pays 2
+        children = th.tensor([[100.0], [0.0]]).expand(len(states), 2, 1)
+        return Expansion(children, th.tensor([[1.0, 2.0]] * len(states)), th.tensor([[0.0, 1.0]] * len(states)))
+
+    result = general_search(expand, lambda states: states.expand(-1, 2), Rule(3, None, 0.5, 1.0), th.zeros(1, 1))
+    assert result.action_values.tolist() == [[1.0, 2.0 + 0.5 * 2.0]]
+
+
+def test_a_root_gets_the_same_digits_alone_and_in_a_batch():
+    world, rule = World(0, 3), Rule(5, 16, 0.99, 0.9)
+    roots = th.randn(37, SIZE)
+    alone = [world.search("compiled", rule, root[None]).action_values for root in roots]
+    assert th.equal(world.search("compiled", rule, roots).action_values, th.cat(alone))
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("rule", [Rule(16, None, 0.9, 1.0), Rule(10**9, None, 0.9, 1.0), Rule(40, 10**6, 0.9, 1.0)])
+def test_a_tree_past_the_node_limit_is_refused(form, rule):
+    with pytest.raises(ValueError, match=r"10,000,000 nodes.*beam_width"):
+        World(0, 3).search(form, rule, th.zeros(1, SIZE))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_diverged_nets_give_actions_in_range(form):
+    world = World(0, 3)
+    world.q_net.flat[-1] = np.nan
+    actions = world.search(form, Rule(5, 4, 0.9, 0.5), th.randn(5, SIZE)).actions
+    assert ((actions >= 0) & (actions < 3)).all()
+
+
+PEAK_MEMORY = """
+import resource, runpy, sys, torch as th
+tests = runpy.run_path(sys.argv[1])
+world, peaks = tests["World"](0, 3), []
+list(world.model.layers())[-1][1][6::7] = -1e5
+for depth in (3, 15):
+    world.search(sys.argv[2], tests["Rule"](depth, None, 0.9, 1.0), th.zeros(1, 4))
+    peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print((peaks[1] - peaks[0]) // 1024)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in other units elsewhere")
+@pytest.mark.parametrize("form", ["general", "compiled"])
+def test_a_full_tree_is_walked_in_bounded_memory(form):
+    """Held at once, the 4.8 million leaves would take over 500 MB."""
+    megabytes = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, __file__, form])
+    assert int(megabytes) < 100
