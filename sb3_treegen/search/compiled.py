@@ -7,8 +7,9 @@ import torch as th
 from numba import njit
 
 from sb3_treegen.nets.kernels import Layers, forward
+from sb3_treegen.search.beam import beam
 from sb3_treegen.search.residual import ResidualModel, decode_one
-from sb3_treegen.search.types import Rule, SearchResult, check_tree_size
+from sb3_treegen.search.types import Roots, Rule, SearchResult, check_tree_size
 
 TILE = 64  # nodes expanded at once: enough to fill BLAS, few enough to stay in the cache
 
@@ -25,54 +26,55 @@ class _Nodes(NamedTuple):
     weights: np.ndarray  # [K], how much the node's own value counts
 
 
-def compiled_search(
-    model: ResidualModel,
-    q_net: Layers,
-    rule: Rule,
-    roots: th.Tensor,
-    masks: th.Tensor | None = None,
-    *,
-    pooled: bool = False,
-) -> SearchResult:
-    """Search from ``roots [N, S]``, each of which has a legal action in ``masks [N, A]``.
+class _Job(NamedTuple):
+    """All that a search is given, with one type for each field so that it compiles once."""
 
-    :param pooled: Let several roots share each matrix product. That is faster for small trees, but
-        the last digits of a root's values may then depend on the rest of the batch.
+    model: ResidualModel
+    q_net: Layers
+    states: np.ndarray
+    masks: np.ndarray  # empty for none
+    noise: np.ndarray  # empty for none
+    depth: int
+    beam_width: int  # 0 for the full tree
+    gamma: float
+    trust: float
+    greedy: bool
+
+
+_NO_MASKS, _NO_NOISE = np.empty((0, 0), bool), np.empty((0, 0, 0), np.float32)
+
+
+def compiled_search(model: ResidualModel, q_net: Layers, rule: Rule, roots: Roots) -> SearchResult:
+    """Each root has matrix products of its own, so no digit of its result depends on the rest of the batch.
+
+    The exception is a greedy rule, whose single paths are only fast side by side.
     """
-    n_actions = int(q_net.sizes[-1])
-    check_tree_size(rule, n_actions)
-    legal = np.ones((len(roots), n_actions), dtype=bool) if masks is None else masks.contiguous().numpy()
-    beam_width = rule.beam_width or 0
-    pool = max(TILE // max(beam_width, 1), 1) if pooled else 1
-    action_values, actions = _search(
-        model, q_net, roots.contiguous().numpy(), legal, rule.depth, beam_width, float(rule.gamma), float(rule.trust), pool
-    )
+    check_tree_size(rule, int(q_net.sizes[-1]))
+    states = roots.states.contiguous().numpy()
+    masks = _NO_MASKS if roots.masks is None else roots.masks.contiguous().numpy()
+    noise = _NO_NOISE if roots.noise is None else roots.noise.contiguous().numpy()
+    settings = rule.depth, rule.beam_width or 0, float(rule.gamma), float(rule.trust), rule.greedy
+    action_values, actions = _search(_Job(model, q_net, states, masks, noise, *settings))
     return SearchResult(th.from_numpy(action_values), th.from_numpy(actions))
 
 
 @njit(cache=True)
-def _search(
-    model: ResidualModel,
-    q_net: Layers,
-    roots: np.ndarray,
-    masks: np.ndarray,
-    depth: int,
-    beam_width: int,
-    gamma: float,
-    trust: float,
-    pool: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    action_values, actions = np.full(masks.shape, -np.inf), np.zeros((len(roots), depth), np.int64)
-    for first in range(0, len(roots), pool):
-        stack = [_plant(q_net, roots[first : first + pool], masks, first, depth)]
+def _search(job: _Job) -> tuple[np.ndarray, np.ndarray]:
+    n_roots, pool = len(job.states), TILE if job.greedy else 1
+    action_values = np.full((n_roots, job.q_net.sizes[-1]), -np.inf)
+    actions = np.zeros((n_roots, job.depth), np.int64)
+    for first in range(0, n_roots, pool):
+        stack = [_plant(job, first, min(first + pool, n_roots))]
         while stack:
             nodes = stack.pop()
-            if nodes.level < depth - 1:
-                nodes = _children(model, q_net, nodes, gamma, trust)
-            if nodes.level == depth - 1:
+            if nodes.level < job.depth - 1:
+                nodes = _children(job, nodes)
+            if nodes.level == job.depth - 1:
                 _back_up(nodes, action_values, actions)
-            elif beam_width:
-                stack.append(_beam(nodes, beam_width))
+            elif job.greedy or len(nodes.roots) <= (job.beam_width or TILE):
+                stack.append(nodes)
+            elif job.beam_width:
+                stack.append(_take(nodes, beam(_scores(nodes), nodes.paths, job.beam_width)))
             else:
                 for start in range((len(nodes.roots) - 1) // TILE * TILE, -1, -TILE):
                     stack.append(_take(nodes, np.arange(start, min(start + TILE, len(nodes.roots)))))
@@ -80,14 +82,15 @@ def _search(
 
 
 @njit(cache=True)
-def _plant(q_net: Layers, states: np.ndarray, masks: np.ndarray, first: int, depth: int) -> _Nodes:
-    values, count = forward(q_net, states), len(states)
+def _plant(job: _Job, first: int, end: int) -> _Nodes:
+    states, count = job.states[first:end], end - first
+    values = forward(job.q_net, states)
     for root in range(count):
-        for action in range(values.shape[1]):
-            if not masks[first + root, action]:
+        for action in range(job.masks.shape[1]):
+            if not job.masks[first + root, action]:
                 values[root, action] = -np.inf
-    paths = np.zeros((count, depth), np.int32)
-    return _Nodes(0, states, values, np.arange(first, first + count), paths, np.zeros(count), np.ones(count))
+    paths = np.zeros((count, job.depth), np.int32)
+    return _Nodes(0, states, values, np.arange(first, end), paths, np.zeros(count), np.ones(count))
 
 
 @njit(cache=True, inline="always")
@@ -107,23 +110,24 @@ def _scores(nodes: _Nodes) -> np.ndarray:
 
 
 @njit(cache=True)
-def _branches(nodes: _Nodes) -> tuple[np.ndarray, np.ndarray]:
+def _branches(nodes: _Nodes, greedy: bool) -> tuple[np.ndarray, np.ndarray]:
     """The parent and the action of every child that exists."""
     parents, actions = np.empty(nodes.values.size, np.int64), np.empty(nodes.values.size, np.int64)
     count = 0
     for node in range(len(nodes.roots)):
-        stopped = nodes.weights[node] == 0
+        only = _greedy(nodes.values, node) if greedy or nodes.weights[node] == 0 else -1
         for action in range(nodes.values.shape[1]):
-            if action == _greedy(nodes.values, node) if stopped else nodes.values[node, action] != -np.inf:
+            if action == only or (only < 0 and nodes.values[node, action] != -np.inf):
                 parents[count], actions[count] = node, action
                 count += 1
     return parents[:count], actions[:count]
 
 
 @njit(cache=True)
-def _children(model: ResidualModel, q_net: Layers, nodes: _Nodes, gamma: float, trust: float) -> _Nodes:
+def _children(job: _Job, nodes: _Nodes) -> _Nodes:
+    model, trust = job.model, job.trust
     heads = forward(model.net, nodes.states).reshape(len(nodes.roots), nodes.values.shape[1], -1)
-    parents, actions = _branches(nodes)
+    parents, actions = _branches(nodes, job.greedy)
     states, paths = _rows(nodes.states, parents), _rows(nodes.paths, parents)
     roots, totals, weights = np.empty(len(parents), np.int64), np.empty(len(parents)), np.empty(len(parents))
     for child in range(len(parents)):
@@ -132,8 +136,10 @@ def _children(model: ResidualModel, q_net: Layers, nodes: _Nodes, gamma: float, 
         gain = (1 - trust) * nodes.values[parent, action] + trust * reward
         roots[child], paths[child, nodes.level] = nodes.roots[parent], action
         totals[child] = nodes.totals[parent] + nodes.weights[parent] * gain
-        weights[child] = nodes.weights[parent] * (trust * gamma) * continues
-    children = _Nodes(nodes.level + 1, states, forward(q_net, states), roots, paths, totals, weights)
+        weights[child] = nodes.weights[parent] * (trust * job.gamma) * continues
+        for i in range(job.noise.shape[2]):
+            states[child, i] += job.noise[roots[child], nodes.level, i]
+    children = _Nodes(nodes.level + 1, states, forward(job.q_net, states), roots, paths, totals, weights)
     first_mask = model.limits.shape[1] + 1
     if heads.shape[2] > first_mask:
         for child in range(len(parents)):
@@ -152,66 +158,6 @@ def _mask(nodes: _Nodes, node: int, logits: np.ndarray) -> None:
     for action in range(len(logits)):
         if logits[action] <= 0:
             nodes.values[node, action] = -np.inf
-
-
-@njit(cache=True)
-def _beam(nodes: _Nodes, beam_width: int) -> _Nodes:
-    if len(nodes.roots) <= beam_width:
-        return nodes
-    scores, kept = _scores(nodes), np.empty(len(nodes.roots), np.int64)
-    start = count = 0
-    for end in range(1, len(scores) + 1):
-        if end == len(scores) or nodes.roots[end] != nodes.roots[start]:
-            champions = _crown(scores[start:end], nodes.paths[start:end])
-            count += _keep_best(scores[start:end], max(beam_width, champions), start, kept[count:])
-            start = end
-    return _take(nodes, kept[:count])
-
-
-@njit(cache=True)
-def _crown(scores: np.ndarray, paths: np.ndarray) -> int:
-    """Raise the best score under each root action to infinity, and count them."""
-    best = champions = 0
-    for node in range(1, len(scores) + 1):
-        if node == len(scores) or paths[node, 0] != paths[best, 0]:
-            scores[best], best = np.inf, node
-            champions += 1
-        elif scores[node] > scores[best]:
-            best = node
-    return champions
-
-
-@njit(cache=True)
-def _keep_best(scores: np.ndarray, width: int, offset: int, kept: np.ndarray) -> int:
-    """List the ``width`` best nodes in ``kept``, in their own order, and count them."""
-    cutoff = _nth_highest(scores.copy(), min(width, len(scores)) - 1)
-    ties, count = width, 0
-    for score in scores:
-        ties -= score > cutoff
-    for node, score in enumerate(scores):
-        ties -= score == cutoff
-        if not score < cutoff and (score != cutoff or ties >= 0):
-            kept[count] = offset + node
-            count += 1
-    return count
-
-
-@njit(cache=True)
-def _nth_highest(scores: np.ndarray, rank: int) -> float:
-    """Hoare's selection, which reorders ``scores``. ``np.partition`` takes seconds to compile."""
-    low, high = 0, len(scores) - 1
-    while low < high:
-        pivot, left, right = scores[rank], low, high
-        while left <= right:
-            while scores[left] > pivot:
-                left += 1
-            while scores[right] < pivot:
-                right -= 1
-            if left <= right:
-                scores[left], scores[right] = scores[right], scores[left]
-                left, right = left + 1, right - 1
-        low, high = left if right < rank else low, right if rank < left else high
-    return scores[rank]
 
 
 @njit(cache=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch as th
 
-from sb3_treegen.search.types import Evaluate, Expand, Rule, SearchResult, check_tree_size
+from sb3_treegen.search.types import Evaluate, Expand, Roots, Rule, SearchResult, check_tree_size
 
 TILE = 8192  # nodes of a full tree that are expanded at once
 
@@ -27,22 +27,18 @@ class _Nodes(NamedTuple):
 
 
 @th.no_grad()
-def general_search(
-    expand: Expand, evaluate: Evaluate, rule: Rule, roots: th.Tensor, masks: th.Tensor | None = None
-) -> SearchResult:
-    """Search from ``roots [N, S]``, each of which has a legal action in ``masks [N, A]``."""
-    values = evaluate(roots).double()
+def general_search(expand: Expand, evaluate: Evaluate, rule: Rule, roots: Roots) -> SearchResult:
+    values = evaluate(roots.states).double()
     check_tree_size(rule, values.shape[1])
-    if masks is not None:
-        values = values.masked_fill(~masks, -inf)
+    if roots.masks is not None:
+        values = values.masked_fill(~roots.masks, -inf)
     if rule.depth == 1:
         return SearchResult(values, values.argmax(1, keepdim=True))
 
     zeros = th.zeros_like(values[:, :1])
-    nodes = _Nodes(roots[:, None], values[:, None], zeros.long()[..., None][..., :0], zeros, zeros + 1)
-    action_values = th.full_like(values, -inf)
-    actions = zeros.long().expand(-1, rule.depth)
-    for leaves in _leaves(expand, evaluate, rule, nodes):
+    nodes = _Nodes(roots.states[:, None], values[:, None], zeros.long()[..., None][..., :0], zeros, zeros + 1)
+    action_values, actions = th.full_like(values, -inf), zeros.long().expand(-1, rule.depth)
+    for leaves in _leaves(expand, evaluate, rule, nodes, roots.noise):
         scores = leaves.scores()
         score, best = scores.max(1, keepdim=True)
         paths = th.cat([leaves.paths, leaves.values.argmax(-1, keepdim=True)], -1)
@@ -52,11 +48,13 @@ def general_search(
     return SearchResult(action_values, actions)
 
 
-def _leaves(expand: Expand, evaluate: Evaluate, rule: Rule, roots: _Nodes) -> Iterator[_Nodes]:
+def _leaves(
+    expand: Expand, evaluate: Evaluate, rule: Rule, roots: _Nodes, noise: th.Tensor | None
+) -> Iterator[_Nodes]:
     """The last level, in tiles and in the order of its paths."""
     stack, tile = [roots], max(TILE // len(roots.states), 1)
     while stack:
-        nodes = _children(expand, evaluate, rule, stack.pop())
+        nodes = _children(expand, evaluate, rule, stack.pop(), noise)
         if nodes.paths.shape[-1] == rule.depth - 1:
             yield nodes
         elif rule.beam_width is not None:
@@ -66,28 +64,29 @@ def _leaves(expand: Expand, evaluate: Evaluate, rule: Rule, roots: _Nodes) -> It
             stack.extend(_Nodes(*(x[:, start : start + tile] for x in nodes)) for start in starts)
 
 
-def _children(expand: Expand, evaluate: Evaluate, rule: Rule, nodes: _Nodes) -> _Nodes:
-    shape = n_roots, n_nodes, n_actions = nodes.values.shape
+def _children(expand: Expand, evaluate: Evaluate, rule: Rule, nodes: _Nodes, noise: th.Tensor | None) -> _Nodes:
+    n_roots, n_nodes, n_actions = nodes.values.shape
+    greedy = nodes.values.argmax(-1, keepdim=True)
+    actions = greedy if rule.greedy else th.arange(n_actions, device=greedy.device).expand_as(nodes.values)
+    parents = th.arange(n_roots * n_nodes, device=greedy.device).view(n_roots, n_nodes, 1)
     step = expand(nodes.states.flatten(0, 1))
-    states = step.children.flatten(0, 1)
-    values, continues = evaluate(states).double(), step.continues.double()
+    states, rewards, continues = (x[parents, actions] for x in step[:3])
+    if noise is not None:
+        states = states + noise[:, None, None, nodes.paths.shape[-1]]
+    values = evaluate(states.flatten(0, 2)).double().unflatten(0, actions.shape)
     if step.masks is not None:
-        dead_ends = ~step.masks.any(-1)
+        masks = step.masks[parents, actions]
+        dead_ends = ~masks.any(-1)
         continues = continues.masked_fill(dead_ends, 0)
-        values = values.masked_fill(~(step.masks | dead_ends[..., None]).flatten(0, 1), -inf)
+        values = values.masked_fill(~(masks | dead_ends[..., None]), -inf)
 
-    actions, weights = th.arange(n_actions, device=states.device), nodes.weights[..., None]
-    exists = (nodes.values > -inf) & ((weights > 0) | (actions == nodes.values.argmax(-1, keepdim=True)))
-    gains = (1 - rule.trust) * nodes.values + rule.trust * step.rewards.double().reshape(shape)
+    q, weights = nodes.values.gather(-1, actions), nodes.weights[..., None]
+    exists = (q > -inf) & ((weights > 0) | (actions == greedy))
+    gains = (1 - rule.trust) * q + rule.trust * rewards.double()
     totals = th.where(exists, nodes.totals[..., None] + weights * gains, -inf)
-    last_actions = actions.repeat(n_roots, n_nodes)[..., None]
-    return _Nodes(
-        states.unflatten(0, (n_roots, -1)),
-        values.unflatten(0, (n_roots, -1)),
-        th.cat([nodes.paths.repeat_interleave(n_actions, 1), last_actions], -1),
-        totals.flatten(1),
-        (weights * (rule.trust * rule.gamma) * continues.reshape(shape)).flatten(1),
-    )
+    paths = th.cat([nodes.paths[:, :, None].expand(*actions.shape, -1), actions[..., None]], -1)
+    weights = weights * (rule.trust * rule.gamma) * continues
+    return _Nodes(*(x.flatten(1, 2) for x in (states, values, paths, totals, weights)))
 
 
 def _beam(nodes: _Nodes, beam_width: int) -> _Nodes:

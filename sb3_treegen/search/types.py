@@ -39,18 +39,35 @@ class Rule(NamedTuple):
         action is always kept, and the best of the rest fill the beam. A node ranks by the value that
         its path would back up if it were a leaf, and the lowest index wins a tie. A node that no longer
         counts, after a termination or at no trust, has one child alone, that of Q's best action.
+    :param greedy: Treat every node so, the root too. The tree is then one path that follows Q, whose
+        value gains nothing from picking the luckiest of many errors.
     """
 
     depth: int
     beam_width: int | None
     gamma: float
     trust: float
+    greedy: bool = False
+
+
+class Roots(NamedTuple):
+    """Where ``N`` searches start.
+
+    :param states: ``[N, S]``
+    :param masks: ``[N, A]`` with a legal action in every row, or None for all.
+    :param noise: ``[N, D - 1, S]``, added to all of a root's nodes at each level below it, or None.
+        The caller draws it, so the search itself uses no random numbers.
+    """
+
+    states: th.Tensor
+    masks: th.Tensor | None = None
+    noise: th.Tensor | None = None
 
 
 class SearchResult(NamedTuple):
     """The outcome of a search from ``N`` roots.
 
-    :param action_values: ``[N, A]`` in float64, and minus infinity for an illegal action.
+    :param action_values: ``[N, A]`` in float64, and minus infinity for an action not tried.
     :param actions: ``[N, D]``, the best path, and of equally good paths the first.
     """
 
@@ -60,6 +77,7 @@ class SearchResult(NamedTuple):
 
 def check_tree_size(rule: Rule, n_actions: int) -> None:
     """Refuse a tree of more than ``NODE_LIMIT`` nodes."""
+    n_actions = 1 if rule.greedy else n_actions
     kept = nodes = 1
     for _ in range(rule.depth - 1):
         kept *= n_actions

@@ -13,6 +13,7 @@ from sb3_treegen.nets import Mlp
 from sb3_treegen.search import (
     Expansion,
     ResidualModel,
+    Roots,
     Rule,
     compiled,
     compiled_search,
@@ -22,7 +23,7 @@ from sb3_treegen.search import (
 )
 
 SIZE = 4
-FORMS = ["general", "compiled", "pooled"]
+FORMS = ["general", "compiled"]
 
 
 class World:
@@ -48,11 +49,12 @@ class World:
         heads = self.model(states).unflatten(1, (self.n_actions, -1))
         return decode_all(states, heads, self.limits, self.one_hots)
 
-    def search(self, form, rule, roots, masks=None):
+    def search(self, form, rule, states, masks=None, noise=None):
+        roots = Roots(states, masks, noise)
         if form == "general":
-            return general_search(self.expand, self.q_net, rule, roots, masks)
+            return general_search(self.expand, self.q_net, rule, roots)
         model = ResidualModel(self.model.compiled(), self.limits.numpy(), self.one_hots)
-        return compiled_search(model, self.q_net.compiled(), rule, roots, masks, pooled=form == "pooled")
+        return compiled_search(model, self.q_net.compiled(), rule, roots)
 
     def q(self, state, legal):
         values = self.q_net(state[None])[0].tolist()
@@ -95,7 +97,7 @@ class Node(NamedTuple):
         return max(self.q, key=self.q.get)
 
 
-def naive_leaves(world, rule, nodes):
+def naive_leaves(world, rule, nodes, noise):
     if len(nodes[0].path) == rule.depth - 1:
         return nodes
     if rule.beam_width and nodes[0].path:
@@ -105,19 +107,20 @@ def naive_leaves(world, rule, nodes):
         nodes = sorted(ranked[: max(rule.beam_width, len(champions))], key=lambda node: node.path)
     children = []
     for node in nodes:
-        for action in node.q if node.weight else [node.greedy()]:
+        for action in node.q if node.weight and not rule.greedy else [node.greedy()]:
             child, reward, continues, legal = world.step(node.state, action)
+            child = child + noise[len(node.path)]
             total = node.total + node.weight * ((1 - rule.trust) * node.q[action] + rule.trust * reward)
             weight = node.weight * rule.trust * rule.gamma * continues
             children.append(Node((*node.path, action), child, world.q(child, legal), total, weight))
-    return naive_leaves(world, rule, children)
+    return naive_leaves(world, rule, children, noise)
 
 
-def naive_search(world, rule, root, legal):
+def naive_search(world, rule, root, legal, noise):
     q = world.q(root, legal)
-    leaves = naive_leaves(world, rule, [Node((), root, q, 0.0, 1.0)])
+    leaves = naive_leaves(world, rule, [Node((), root, q, 0.0, 1.0)], noise)
     if rule.depth > 1:
-        q = {action: max(leaf.score() for leaf in leaves if leaf.path[0] == action) for action in q}
+        q = {action: max((x.score() for x in leaves if x.path[0] == action), default=-inf) for action in q}
     best = max(leaves, key=Node.score)
     return [q.get(action, -inf) for action in range(world.n_actions)], [*best.path, best.greedy()]
 
@@ -138,16 +141,20 @@ def random_masks(n_roots, n_actions):
         beam_width=st.sampled_from([4, None, 1, 2, 3, 7, 16]),
         gamma=st.sampled_from([0.5, 1.0]),
         trust=st.sampled_from([1.0, 0.5, 0.0]),
+        greedy=st.sampled_from([False, False, False, True]),
     ),
     masked=st.booleans(),
     one_hot=st.booleans(),
+    noisy=st.booleans(),
 )
-def test_both_forms_equal_a_naive_recursion_exactly(seed, n_actions, rule, masked, one_hot):
+def test_both_forms_equal_a_naive_recursion_exactly(seed, n_actions, rule, masked, one_hot, noisy):
     world = World(seed, n_actions, exact=True, masked=masked, one_hot=one_hot)
     roots, masks = th.randint(-2, 3, (3, SIZE)).float(), random_masks(3, n_actions)
-    values, paths = zip(*(naive_search(world, rule, *root) for root in zip(roots, masks, strict=True)), strict=True)
+    noise = th.randint(-1, 2, (3, rule.depth - 1, SIZE)).float() * noisy
+    expected = [naive_search(world, rule, *root) for root in zip(roots, masks, noise, strict=True)]
+    values, paths = zip(*expected, strict=True)
     for form in FORMS:
-        result = world.search(form, rule, roots, masks)
+        result = world.search(form, rule, roots, masks, noise if noisy else None)
         assert result.action_values.tolist() == list(values), form
         assert result.actions.tolist() == list(paths), form
 
@@ -168,10 +175,18 @@ def test_a_tree_of_many_tiles_equals_the_naive_one(seed, monkeypatch):
     list(world.model.layers())[-1][1][SIZE + 2 :: SIZE + 3] = -(10**5)  # no path stops
     assert 3 ** (rule.depth - 2) > 10 * compiled.TILE
     roots = th.randint(-2, 3, (1, SIZE)).float()
-    values, path = naive_search(world, rule, roots[0], [True] * 3)
+    values, path = naive_search(world, rule, roots[0], [True] * 3, th.zeros(7, SIZE))
     for form in FORMS:
         result = world.search(form, rule, roots)
         assert (result.action_values.tolist(), result.actions.tolist()) == ([values], [path]), form
+
+
+def test_greedy_paths_side_by_side_keep_their_own_masks_and_noise():
+    world, rule, count = World(1, 3, exact=True), Rule(3, 4, 0.5, 0.5, greedy=True), 2 * compiled.TILE + 5
+    roots = th.randint(-2, 3, (count, SIZE)).float(), random_masks(count, 3), th.randint(2, (count, 2, SIZE)).float()
+    expected = [naive_search(world, rule, *root)[0] for root in zip(*roots, strict=True)]
+    for form in FORMS:
+        assert world.search(form, rule, *roots).action_values.tolist() == expected, form
 
 
 def test_nothing_past_a_termination_counts():
@@ -179,7 +194,7 @@ def test_nothing_past_a_termination_counts():
         children = th.tensor([[100.0], [0.0]]).expand(len(states), 2, 1)
         return Expansion(children, th.tensor([[1.0, 2.0]] * len(states)), th.tensor([[0.0, 1.0]] * len(states)))
 
-    result = general_search(expand, lambda states: states.expand(-1, 2), Rule(3, None, 0.5, 1.0), th.zeros(1, 1))
+    result = general_search(expand, lambda states: states.expand(-1, 2), Rule(3, None, 0.5, 1.0), Roots(th.zeros(1, 1)))
     assert result.action_values.tolist() == [[1.0, 2.0 + 0.5 * 2.0]]
 
 
