@@ -1,2 +1,7 @@
+"""Stable-Baselines3 agents that learn a model of their env and act on a tree of futures."""
+
+from sb3_treegen.common.policies import Plan
+from sb3_treegen.dqn import TreeGenDQN
+
 __version__ = "0.1.0"
-TreeGenDQN=None
+__all__ = ["Plan", "TreeGenDQN"]

@@ -62,9 +62,8 @@ def _loss_and_slopes(
                 loss += weight * (max(output, 0.0) - output * target + np.log1p(np.exp(-abs(output))))
                 slopes[row, unit] = weight * (1 / (1 + np.exp(-output)) - target)
             else:
-                slope = min(max(output - target, -1.0), 1.0)
-                loss += weight * slope * (output - target - slope / 2)
-                slopes[row, unit] = weight * slope
+                loss += weight * (output - target) ** 2 / 2
+                slopes[row, unit] = weight * (output - target)
     return loss, slopes
 
 

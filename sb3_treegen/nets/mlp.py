@@ -19,8 +19,6 @@ class Mlp(nn.Module):
     :param logistic: The outputs that are logits, and so regress by cross-entropy.
     """
 
-    logistic: th.Tensor
-
     def __init__(
         self, sizes: Sequence[int], activation_fn: type[nn.Module] = nn.ReLU, logistic: Collection[int] = ()
     ) -> None:
@@ -32,8 +30,7 @@ class Mlp(nn.Module):
         layers = [(2 * th.rand(rows * width) - 1) / (rows - 1) ** 0.5 for rows, width in self._shapes]
         layers[-1] *= 0.1  # so that the first predictions are near zero
         self.flat = nn.Parameter(th.cat(layers))
-        is_logit = th.from_numpy(np.isin(np.arange(sizes[-1]), list(logistic)))
-        self.register_buffer("logistic", is_logit, persistent=False)
+        self._logistic = np.isin(np.arange(sizes[-1]), list(logistic))
 
     def layers(self) -> Iterator[tuple[th.Tensor, th.Tensor]]:
         """Views of each layer's weights ``[inputs, outputs]`` and biases."""
@@ -44,34 +41,43 @@ class Mlp(nn.Module):
     def compiled(self) -> kernels.Layers | None:
         """The same memory as compiled code takes it, or None where that cannot run this net."""
         flat = self.flat
-        return kernels.Layers(flat.detach().numpy(), self.sizes) if self._is_relu and flat.is_cpu else None
+        return kernels.Layers(flat.data.numpy(), self.sizes) if self._is_relu and flat.is_cpu else None
+
+    def tensor(self, array: np.ndarray) -> th.Tensor:
+        return th.as_tensor(array, device=self.flat.device)
 
     def forward(self, inputs: th.Tensor) -> th.Tensor:
         """The outputs ``[N, O]`` for inputs ``[N, I]``."""
-        if not th.is_grad_enabled() and (net := self.compiled()):
-            return th.from_numpy(kernels.forward(net, inputs.contiguous().numpy()))
         for index, (weights, biases) in enumerate(self.layers()):
             inputs = th.addmm(biases, self.activation(inputs) if index else inputs, weights)
         return inputs
 
-    def regress(self, inputs: th.Tensor, targets: th.Tensor, weights: th.Tensor) -> float:
+    def infer(self, inputs: np.ndarray) -> np.ndarray:
+        """The same for arrays, compiled where it can be."""
+        if net := self.compiled():
+            return kernels.forward(net, inputs)
+        with th.no_grad():
+            return self(self.tensor(inputs)).numpy(force=True)
+
+    def regress(self, inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         """Set the gradient to that of a weighted regression, and return the loss.
 
-        The loss is Huber's, or cross-entropy for logits, summed over outputs and averaged over rows.
+        The loss is half the squared error, or the cross-entropy for logits, summed over outputs and averaged
+        over rows. A robust loss would learn something other than the mean, which a backup needs.
 
-        :param inputs: ``[N, I]``
+        :param inputs: ``[N, I]``, in float32 like the rest.
         :param targets: ``[N, O]``
         :param weights: ``[N, O]``
         """
         if net := self.compiled():
-            self.flat.grad = gradient = th.empty_like(self.flat)
-            arrays = (x.contiguous().numpy() for x in (inputs, targets, weights, self.logistic, gradient))
-            return kernels.regress(net, *arrays)
+            gradient = np.empty_like(net.parameters)
+            self.flat.grad = th.from_numpy(gradient)
+            return kernels.regress(net, inputs, targets, weights, self._logistic, gradient)
         with th.enable_grad():
-            outputs = self(inputs)
-            cross_entropy = F.binary_cross_entropy_with_logits(outputs, targets, reduction="none")
-            losses = th.where(self.logistic, cross_entropy, F.huber_loss(outputs, targets, reduction="none"))
-            loss = (weights * losses).sum() / len(inputs)
+            outputs, wanted = self(self.tensor(inputs)), self.tensor(targets)
+            cross_entropy = F.binary_cross_entropy_with_logits(outputs, wanted, reduction="none")
+            losses = th.where(self.tensor(self._logistic), cross_entropy, (outputs - wanted).square() / 2)
+            loss = (self.tensor(weights) * losses).sum() / len(inputs)
             self.zero_grad()
             loss.backward()
         return loss.item()

@@ -6,7 +6,7 @@ and ``D`` for the depth.
 
 from sb3_treegen.search.compiled import compiled_search
 from sb3_treegen.search.general import general_search
-from sb3_treegen.search.residual import ResidualModel, decode_all
+from sb3_treegen.search.residual import ResidualModel, compiled_step, decode_all
 from sb3_treegen.search.types import NODE_LIMIT, Expansion, Roots, Rule, SearchResult, check_tree_size
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "SearchResult",
     "check_tree_size",
     "compiled_search",
+    "compiled_step",
     "decode_all",
     "general_search",
 ]

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch as th
 from numba import njit
 
 from sb3_treegen.nets.kernels import Layers, forward
@@ -50,12 +49,10 @@ def compiled_search(model: ResidualModel, q_net: Layers, rule: Rule, roots: Root
     The exception is a greedy rule, whose single paths are only fast side by side.
     """
     check_tree_size(rule, int(q_net.sizes[-1]))
-    states = roots.states.contiguous().numpy()
-    masks = _NO_MASKS if roots.masks is None else roots.masks.contiguous().numpy()
-    noise = _NO_NOISE if roots.noise is None else roots.noise.contiguous().numpy()
+    masks = _NO_MASKS if roots.masks is None else roots.masks
+    noise = _NO_NOISE if roots.noise is None else roots.noise
     settings = rule.depth, rule.beam_width or 0, float(rule.gamma), float(rule.trust), rule.greedy
-    action_values, actions = _search(_Job(model, q_net, states, masks, noise, *settings))
-    return SearchResult(th.from_numpy(action_values), th.from_numpy(actions))
+    return SearchResult(*_search(_Job(model, q_net, roots.states, masks, noise, *settings)))
 
 
 @njit(cache=True)
@@ -105,7 +102,9 @@ def _greedy(values: np.ndarray, row: int) -> int:
 def _scores(nodes: _Nodes) -> np.ndarray:
     scores = np.empty(len(nodes.roots))
     for node in range(len(scores)):
-        scores[node] = nodes.totals[node] + nodes.weights[node] * nodes.values[node, _greedy(nodes.values, node)]
+        scores[node] = (
+            nodes.totals[node] + nodes.weights[node] * nodes.values[node, _greedy(nodes.values, node)]
+        )
     return scores
 
 
@@ -189,4 +188,6 @@ def _rows(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
 @njit(cache=True)
 def _take(nodes: _Nodes, kept: np.ndarray) -> _Nodes:
     states, values, paths = _rows(nodes.states, kept), _rows(nodes.values, kept), _rows(nodes.paths, kept)
-    return _Nodes(nodes.level, states, values, nodes.roots[kept], paths, nodes.totals[kept], nodes.weights[kept])
+    return _Nodes(
+        nodes.level, states, values, nodes.roots[kept], paths, nodes.totals[kept], nodes.weights[kept]
+    )

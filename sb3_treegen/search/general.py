@@ -27,25 +27,30 @@ class _Nodes(NamedTuple):
 
 
 @th.no_grad()
-def general_search(expand: Expand, evaluate: Evaluate, rule: Rule, roots: Roots) -> SearchResult:
-    values = evaluate(roots.states).double()
+def general_search(
+    expand: Expand, evaluate: Evaluate, rule: Rule, roots: Roots, device: th.device | str = "cpu"
+) -> SearchResult:
+    """Search with ``expand`` and ``evaluate``, which take and give tensors on ``device``."""
+    states, masks, noise = (None if x is None else th.as_tensor(x, device=device) for x in roots)
+    assert states is not None
+    values = evaluate(states).double()
     check_tree_size(rule, values.shape[1])
-    if roots.masks is not None:
-        values = values.masked_fill(~roots.masks, -inf)
+    if masks is not None:
+        values = values.masked_fill(~masks, -inf)
     if rule.depth == 1:
-        return SearchResult(values, values.argmax(1, keepdim=True))
+        return SearchResult(values.numpy(force=True), values.argmax(1, keepdim=True).numpy(force=True))
 
     zeros = th.zeros_like(values[:, :1])
-    nodes = _Nodes(roots.states[:, None], values[:, None], zeros.long()[..., None][..., :0], zeros, zeros + 1)
+    nodes = _Nodes(states[:, None], values[:, None], zeros.long()[..., None][..., :0], zeros, zeros + 1)
     action_values, actions = th.full_like(values, -inf), zeros.long().expand(-1, rule.depth)
-    for leaves in _leaves(expand, evaluate, rule, nodes, roots.noise):
+    for leaves in _leaves(expand, evaluate, rule, nodes, noise):
         scores = leaves.scores()
         score, best = scores.max(1, keepdim=True)
         paths = th.cat([leaves.paths, leaves.values.argmax(-1, keepdim=True)], -1)
         improved = score > action_values.amax(1, keepdim=True)
         actions = th.where(improved, paths.take_along_dim(best[..., None], 1)[:, 0], actions)
         action_values = action_values.scatter_reduce(1, leaves.paths[..., 0], scores, "amax")
-    return SearchResult(action_values, actions)
+    return SearchResult(action_values.numpy(force=True), actions.numpy(force=True))
 
 
 def _leaves(
@@ -64,7 +69,9 @@ def _leaves(
             stack.extend(_Nodes(*(x[:, start : start + tile] for x in nodes)) for start in starts)
 
 
-def _children(expand: Expand, evaluate: Evaluate, rule: Rule, nodes: _Nodes, noise: th.Tensor | None) -> _Nodes:
+def _children(
+    expand: Expand, evaluate: Evaluate, rule: Rule, nodes: _Nodes, noise: th.Tensor | None
+) -> _Nodes:
     n_roots, n_nodes, n_actions = nodes.values.shape
     greedy = nodes.values.argmax(-1, keepdim=True)
     actions = greedy if rule.greedy else th.arange(n_actions, device=greedy.device).expand_as(nodes.values)

@@ -10,7 +10,7 @@ import numpy as np
 import torch as th
 from numba import njit
 
-from sb3_treegen.nets import Layers
+from sb3_treegen.nets.kernels import Layers, forward
 from sb3_treegen.search.types import Expansion
 
 
@@ -40,7 +40,9 @@ def decode_all(states: th.Tensor, heads: th.Tensor, limits: th.Tensor, one_hots:
         run.zero_().scatter_(-1, likeliest, 1.0)
     logits = heads[..., stop]
     continues = th.sigmoid(-logits) * (logits <= 0)
-    return Expansion(children, rewards, continues, heads[..., stop + 1 :] > 0 if heads.shape[2] > stop + 1 else None)
+    return Expansion(
+        children, rewards, continues, heads[..., stop + 1 :] > 0 if heads.shape[2] > stop + 1 else None
+    )
 
 
 @njit(cache=True, inline="always")
@@ -62,3 +64,16 @@ def decode_one(
     for i in range(size, stop):
         reward += min(max(head[i] * limits[0, i], limits[1, i]), limits[2, i])
     return reward, 0.0 if head[stop] > 0 else 1 / (1 + np.exp(head[stop]))
+
+
+@njit(cache=True)
+def compiled_step(
+    model: ResidualModel, states: np.ndarray, actions: np.ndarray, n_actions: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The child, the reward and the chance to continue for each of ``states [K, S]`` and ``actions [K]``."""
+    heads = forward(model.net, states).reshape(len(states), n_actions, -1)
+    children = np.empty_like(states)
+    rewards, continues = np.empty(len(states), np.float32), np.empty(len(states), np.float32)
+    for row, action in enumerate(actions):
+        rewards[row], continues[row] = decode_one(model, states[row], heads[row, action], children[row])
+    return children, rewards, continues

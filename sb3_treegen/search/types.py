@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch as th
 
 NODE_LIMIT = 10_000_000  # in one root's tree
@@ -53,15 +54,15 @@ class Rule(NamedTuple):
 class Roots(NamedTuple):
     """Where ``N`` searches start.
 
-    :param states: ``[N, S]``
+    :param states: ``[N, S]`` in float32, as is the noise.
     :param masks: ``[N, A]`` with a legal action in every row, or None for all.
     :param noise: ``[N, D - 1, S]``, added to all of a root's nodes at each level below it, or None.
         The caller draws it, so the search itself uses no random numbers.
     """
 
-    states: th.Tensor
-    masks: th.Tensor | None = None
-    noise: th.Tensor | None = None
+    states: np.ndarray
+    masks: np.ndarray | None = None
+    noise: np.ndarray | None = None
 
 
 class SearchResult(NamedTuple):
@@ -71,8 +72,8 @@ class SearchResult(NamedTuple):
     :param actions: ``[N, D]``, the best path, and of equally good paths the first.
     """
 
-    action_values: th.Tensor
-    actions: th.Tensor
+    action_values: np.ndarray
+    actions: np.ndarray
 
 
 def check_tree_size(rule: Rule, n_actions: int) -> None:

@@ -34,7 +34,9 @@ def test_outputs_loss_and_gradient_match_stock_layers_under_autograd(activation,
 
     outputs = twin(inputs)
     expected = (weights[:, :3] * F.huber_loss(outputs[:, :3], targets[:, :3], reduction="none")).sum()
-    expected += F.binary_cross_entropy_with_logits(outputs[:, 3], targets[:, 3], weights[:, 3], reduction="sum")
+    expected += F.binary_cross_entropy_with_logits(
+        outputs[:, 3], targets[:, 3], weights[:, 3], reduction="sum"
+    )
     (expected / rows).backward()
     gradient = th.cat([parameter.grad.t().flatten() for parameter in twin.parameters()])
 

@@ -183,7 +183,11 @@ def test_a_tree_of_many_tiles_equals_the_naive_one(seed, monkeypatch):
 
 def test_greedy_paths_side_by_side_keep_their_own_masks_and_noise():
     world, rule, count = World(1, 3, exact=True), Rule(3, 4, 0.5, 0.5, greedy=True), 2 * compiled.TILE + 5
-    roots = th.randint(-2, 3, (count, SIZE)).float(), random_masks(count, 3), th.randint(2, (count, 2, SIZE)).float()
+    roots = (
+        th.randint(-2, 3, (count, SIZE)).float(),
+        random_masks(count, 3),
+        th.randint(2, (count, 2, SIZE)).float(),
+    )
     expected = [naive_search(world, rule, *root)[0] for root in zip(*roots, strict=True)]
     for form in FORMS:
         assert world.search(form, rule, *roots).action_values.tolist() == expected, form
@@ -192,9 +196,13 @@ def test_greedy_paths_side_by_side_keep_their_own_masks_and_noise():
 def test_nothing_past_a_termination_counts():
     def expand(states):  # action 0 pays 1 and ends, on the way to riches; action 1 pays 2
         children = th.tensor([[100.0], [0.0]]).expand(len(states), 2, 1)
-        return Expansion(children, th.tensor([[1.0, 2.0]] * len(states)), th.tensor([[0.0, 1.0]] * len(states)))
+        return Expansion(
+            children, th.tensor([[1.0, 2.0]] * len(states)), th.tensor([[0.0, 1.0]] * len(states))
+        )
 
-    result = general_search(expand, lambda states: states.expand(-1, 2), Rule(3, None, 0.5, 1.0), Roots(th.zeros(1, 1)))
+    result = general_search(
+        expand, lambda states: states.expand(-1, 2), Rule(3, None, 0.5, 1.0), Roots(th.zeros(1, 1))
+    )
     assert result.action_values.tolist() == [[1.0, 2.0 + 0.5 * 2.0]]
 
 
@@ -206,7 +214,9 @@ def test_a_root_gets_the_same_digits_alone_and_in_a_batch():
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("rule", [Rule(16, None, 0.9, 1.0), Rule(10**9, None, 0.9, 1.0), Rule(40, 10**6, 0.9, 1.0)])
+@pytest.mark.parametrize(
+    "rule", [Rule(16, None, 0.9, 1.0), Rule(10**9, None, 0.9, 1.0), Rule(40, 10**6, 0.9, 1.0)]
+)
 def test_a_tree_past_the_node_limit_is_refused(form, rule):
     with pytest.raises(ValueError, match=r"10,000,000 nodes.*beam_width"):
         World(0, 3).search(form, rule, th.zeros(1, SIZE))

@@ -1,0 +1,43 @@
+"""Time ``predict`` and ``plan`` beside stock DQN's ``predict``: ``python -m benchmarks.calls``."""
+
+import time
+import timeit
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+import numpy as np
+import torch as th
+from stable_baselines3 import DQN
+from threadpoolctl import threadpool_limits
+
+from sb3_treegen import TreeGenDQN
+
+SEARCHES = {"depth 5, beam 16": (5, 16), "depth 10, beam 8": (10, 8)}
+
+
+def microseconds(calls: list[Callable[[], object]], number: int) -> list[float]:
+    """The median CPU time of each call, over rounds in which they take turns."""
+    rounds = [
+        [timeit.timeit(call, number=number, timer=time.process_time) for call in calls] for _ in range(15)
+    ]
+    return [1e6 * median(times) / number for times in zip(*rounds, strict=True)]
+
+
+def main() -> None:
+    th.set_num_threads(1)
+    threadpool_limits(1)
+    print("| env | observations | search | DQN.predict | predict | plan |\n" + "| --- " * 6 + "|")
+    for env in ("CartPole-v1", "Acrobot-v1"):
+        # A fixed trust, since an agent that has none skips the search.
+        ours, stock = TreeGenDQN(env, trust=0.9, seed=0).learn(2_000), DQN("MlpPolicy", env, device="cpu")
+        for count in (1, 16):
+            seen = np.squeeze(ours.replay_buffer.observations[1_000 : 1_000 + count])
+            for name, (ours.depth, ours.beam_width) in SEARCHES.items():
+                predicts = (partial(agent.predict, seen, deterministic=True) for agent in (stock, ours))
+                times = microseconds([*predicts, partial(ours.plan, seen)], 1_000 // count)
+                print(f"| {env} | {count} | {name} | {' | '.join(f'{x:.0f}' for x in times)} |")
+
+
+if __name__ == "__main__":
+    main()

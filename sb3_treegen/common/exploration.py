@@ -1,0 +1,112 @@
+"""Exploration: random actions that are held for a while, and a bonus for novel states."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+
+from sb3_treegen.nets import HostArrays
+from sb3_treegen.spaces import REWARD_SIZE, STATE_RADIUS, ActionCodec
+
+_LONGEST_HOLD = 30
+_FINEST_GRID, _GRIDS = 32, 4  # cells across the range seen; each further grid has half as many
+_SLOTS = 2**16  # for the hashed cells of one grid
+_FADE = 0.996  # what remains of the bonus after a step
+_FADED = 2e-3
+
+
+def at_random(
+    actions: np.ndarray,
+    rate: float,
+    codec: ActionCodec,
+    action_masks: ArrayLike | None,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Replace each of ``actions``, at ``rate``, by any that is allowed."""
+    draws = rng.random((actions.size, codec.n_branches))
+    if action_masks is not None:
+        draws += codec.masks(action_masks, actions.size)
+    random_actions = codec.to_actions(draws.argmax(1)).reshape(actions.shape)
+    return np.where(rng.random(actions.shape) < rate, random_actions, actions)
+
+
+class HeldActions:
+    """Random actions, each held for a Zipf-distributed number of steps, so that their effects add up."""
+
+    def __init__(self, n_envs: int, n_actions: int) -> None:
+        self._n_actions = n_actions
+        self._actions, self._steps_left = [0] * n_envs, [0] * n_envs
+
+    def draw(self, rate: float, rng: np.random.Generator) -> np.ndarray:
+        """Each env's action, or -1 where it holds none. A free env starts to hold one at ``rate``."""
+        for env, steps_left in enumerate(self._steps_left):
+            if steps_left:
+                self._steps_left[env] -= 1
+            elif rng.random() < rate:
+                self._actions[env] = int(rng.integers(self._n_actions))
+                self._steps_left[env] = min(rng.zipf(2), _LONGEST_HOLD) - 1
+            else:
+                self._actions[env] = -1
+        return np.array(self._actions)
+
+    def release(self, env: int) -> None:
+        self._steps_left[env] = 0
+
+
+class Novelty(HostArrays):
+    """Visit counts on grids of several resolutions, and the bonus that a wholly new state earns.
+
+    The bonus lasts while all episodes have the same return, since until then the reward teaches nothing.
+    The counts are not saved: they are made again from the replay buffer.
+    """
+
+    saved = ("remaining", "return_range")
+
+    def __init__(self, state_size: int, bonus: float) -> None:
+        super().__init__()
+        self._full_bonus = bonus * REWARD_SIZE
+        self._counts = np.zeros((_GRIDS, _SLOTS), dtype=np.int64)
+        self._hashes = np.random.default_rng(0).integers(2**31, size=state_size) | 1
+        self.remaining, self.return_range = np.ones(()), np.array([np.inf, -np.inf])
+
+    @property
+    def share(self) -> float:
+        """How much of the bonus is left."""
+        share = float(self.remaining)
+        return share if share > _FADED else 0.0
+
+    @property
+    def bonus(self) -> float:
+        """What a wholly new state earns, in the networks' units."""
+        return self._full_bonus * self.share
+
+    def end_episode(self, episode_return: float) -> None:
+        """Note a return. NaN stands for one that is not known."""
+        lowest, highest = self.return_range
+        self.return_range[:] = np.fmin(lowest, episode_return), np.fmax(highest, episode_return)
+
+    def fade(self, steps: int) -> None:
+        if self.return_range[0] < self.return_range[1]:
+            self.remaining.fill(self.share * _FADE**steps)
+
+    def forget(self) -> None:
+        self._counts.fill(0)
+
+    def visit(self, states: np.ndarray) -> None:
+        _novelties(self._counts, self._hashes, states, 1)
+
+    def of(self, states: np.ndarray) -> np.ndarray:
+        """For each of ``states [N, S]``, the mean over the grids of ``(1 + visits) ** -0.5``."""
+        return _novelties(self._counts, self._hashes, states, 0)
+
+
+@njit(cache=True)
+def _novelties(counts: np.ndarray, hashes: np.ndarray, states: np.ndarray, visits: int) -> np.ndarray:
+    novelties = np.zeros(len(states), np.float32)
+    for row in range(len(states)):
+        for grid in range(_GRIDS):
+            cells_per_unit, slot = (_FINEST_GRID >> grid) / (2 * STATE_RADIUS), 0
+            for i in range(len(hashes)):
+                slot += int(np.floor(states[row, i] * cells_per_unit + 0.5)) * hashes[i]
+            counts[grid, slot % _SLOTS] += visits
+            novelties[row] += 1 / (_GRIDS * np.sqrt(1 + counts[grid, slot % _SLOTS]))
+    return novelties

@@ -1,0 +1,113 @@
+"""Keeps the scales, the visit counts and the transition model in step with a replay buffer."""
+
+import numpy as np
+import torch as th
+from stable_baselines3.common.utils import update_learning_rate
+
+from sb3_treegen.common.exploration import Novelty
+from sb3_treegen.common.policies import TreePolicy
+from sb3_treegen.common.replay import SequenceReplayBuffer
+from sb3_treegen.dynamics import Steps
+from sb3_treegen.spaces import Statistics
+
+_OUTGROWN = 1.25  # a range that has grown by this factor is rescaled at once
+
+
+def descend(optimizer: th.optim.Optimizer, learning_rate: float, max_grad_norm: float | None) -> None:
+    """Step along the gradient that is set."""
+    update_learning_rate(optimizer, learning_rate)
+    if max_grad_norm is not None:
+        th.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_grad_norm)
+    optimizer.step()
+
+
+class ModelTrainer:
+    """Turns replay into the networks' units, and trains a policy's model on it.
+
+    :param bonus: What a wholly new state earns at first, in typical rewards.
+    """
+
+    def __init__(self, policy: TreePolicy, bonus: float) -> None:
+        self.policy = policy
+        size = policy.scales.codec.size
+        self.statistics = Statistics(2 * size + 1)  # of observation vectors, their changes and rewards
+        self.novelty = Novelty(size, bonus)
+        self.optimizer = policy.make_optimizer(policy.dynamics)
+        self.rescale_soon()
+
+    def rescale_soon(self) -> None:
+        """Have the next :meth:`absorb` fit the scales and count the visits afresh."""
+        self._rescale_at, self._widest = 0, np.zeros(1)
+
+    def absorb(self, replay: SequenceReplayBuffer) -> np.ndarray:
+        """Take in the transitions added since the last call, and return their indices."""
+        fresh = uncounted = replay.take_fresh()
+        statistics, scales = self.statistics, self.policy.scales
+        was_loaded = statistics.count + len(fresh) < replay.n_transitions
+        for batch in replay.chunks(replay.latest(replay.size()) if was_loaded else fresh):
+            after = scales.codec.to_vectors(batch.next_observations).astype(np.float64)
+            changes = after - scales.codec.to_vectors(batch.observations)
+            statistics.update(np.column_stack([after, changes, batch.rewards]))
+
+        # Rescaling moves the grids, and counting again reads the whole buffer: hence ever longer intervals.
+        extents, count = statistics.high - statistics.low, int(statistics.count)
+        if count >= self._rescale_at or (extents > self._widest).any():
+            self._rescale_at, self._widest = count + max(25, count // 20), extents * _OUTGROWN
+            size = scales.codec.size
+            rewards = statistics.summary(slice(-1, None))
+            scales.fit(statistics.summary(slice(size)), rewards)
+            self.policy.dynamics.fit_limits(scales, statistics.summary(slice(size, -1)), rewards)
+            self.novelty.forget()
+            uncounted = replay.latest(replay.size())
+
+        self.novelty.fade(len(fresh))
+        self.policy.dynamics.set_bonus(self.novelty.bonus)
+        if self.novelty.bonus:
+            for batch in replay.chunks(uncounted):
+                self.novelty.visit(scales.to_states(batch.next_observations))
+        return fresh
+
+    def steps(self, replay: SequenceReplayBuffer, indices: np.ndarray) -> Steps:
+        """The transitions at ``indices [N]``, in the networks' units."""
+        scales, batch = self.policy.scales, replay.transitions(indices)
+        next_states = scales.to_states(batch.next_observations)
+        return Steps(
+            scales.to_states(batch.observations),
+            self.policy.actions.to_branches(batch.actions),
+            batch.rewards / float(scales.reward_unit),
+            self.novelty.of(next_states) if self.novelty.bonus else np.zeros(len(indices), np.float32),
+            batch.terminations,
+            next_states,
+        )
+
+    def earned(self, steps: Steps) -> np.ndarray:
+        """What the steps pay, with the bonus."""
+        return steps.rewards + self.novelty.bonus * steps.novelties
+
+    def train(
+        self,
+        replay: SequenceReplayBuffer,
+        indices: np.ndarray,
+        learning_rate: float,
+        max_grad_norm: float | None,
+    ) -> float:
+        """One gradient step on the transitions at ``indices``. Returns the loss."""
+        loss = self.policy.dynamics.regress(self.steps(replay, indices))
+        descend(self.optimizer, learning_rate, max_grad_norm)
+        return loss
+
+    def errors_by_depth(self, replay: SequenceReplayBuffer, starts: np.ndarray, depth: int) -> list[float]:
+        """The error after 1 to ``depth`` steps along real sequences, as a share of the real change.
+
+        It is 0 for a perfect model, and 1 for one that says that nothing moves.
+        """
+        errors, origins = [], self.steps(replay, starts).states
+        states = origins
+        for indices, valid in zip(*replay.sequences(starts, depth), strict=True):
+            real = self.steps(replay, indices)
+            states = self.policy.dynamics.step(states, real.actions).children
+            missed, moved = (np.linalg.norm((x - real.next_states)[valid]) for x in (states, origins))
+            if not moved:
+                break
+            errors.append(float(missed / moved))
+        return errors

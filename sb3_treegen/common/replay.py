@@ -1,0 +1,162 @@
+"""A replay buffer that knows which transitions follow one another, and which are new."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sb3_treegen.common.saving import FORMAT_VERSION, check_format
+
+_CHUNK = 4096
+
+
+class Transitions(NamedTuple):
+    """``N`` transitions in the env's own units. A time limit is not a termination."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: np.ndarray
+    terminations: np.ndarray
+
+
+class SequenceReplayBuffer(ReplayBuffer):
+    """SB3's replay buffer, with sequences that never cross a break in the data.
+
+    A transition's index is ``row * n_envs + env``. With ``optimize_memory_usage``, a next observation
+    is stored only where no transition follows, so none is lost at an episode's end.
+    """
+
+    def __init__(
+        self,
+        buffer_size: int,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        device: th.device | str = "auto",
+        n_envs: int = 1,
+        optimize_memory_usage: bool = False,
+        handle_timeout_termination: bool = True,
+    ) -> None:
+        super().__init__(
+            buffer_size, observation_space, action_space, device, n_envs, optimize_memory_usage, False
+        )
+        self.handle_timeout_termination = handle_timeout_termination
+        self.format_version = FORMAT_VERSION
+        self.followed = np.zeros((self.buffer_size, n_envs), dtype=bool)
+        self._loose_ends: dict[int, np.ndarray] = {}
+        self._open = np.zeros(n_envs, dtype=bool)
+        self._fresh_rows = 0
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state["format_version"])
+        self.__dict__.update(state)
+        self.end_sequences()
+
+    @property
+    def n_transitions(self) -> int:
+        return self.size() * self.n_envs
+
+    def end_sequences(self) -> None:
+        """Say that the next transitions do not follow the last ones."""
+        self._open[:] = False
+
+    def reset(self) -> None:
+        super().reset()
+        self.end_sequences()
+        self._fresh_rows = 0
+
+    def add(
+        self,
+        obs: np.ndarray,
+        next_obs: np.ndarray,
+        action: np.ndarray,
+        reward: np.ndarray,
+        done: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        row, previous, shape = self.pos, (self.pos - 1) % self.buffer_size, self.observations.shape[1:]
+        self.observations[row] = obs.reshape(shape)
+        self.actions[row] = action.reshape(self.n_envs, self.action_dim)
+        self.rewards[row], self.dones[row] = reward, done
+        if self.handle_timeout_termination:
+            self.timeouts[row] = [info.get("TimeLimit.truncated", False) for info in infos]
+
+        if self._open.any():  # transitions added by hand need not follow one another
+            expected = self._next_observations(previous * self.n_envs + np.arange(self.n_envs))
+            self._open &= (expected == self.observations[row]).reshape(self.n_envs, -1).all(1)
+        self.followed[previous], self.followed[row] = self._open, False
+        if self.optimize_memory_usage:
+            for env in np.flatnonzero(self._open):
+                del self._loose_ends[previous * self.n_envs + env]
+            self._loose_ends.update(
+                enumerate(next_obs.astype(self.observations.dtype).reshape(shape), row * self.n_envs)
+            )
+        else:
+            self.next_observations[row] = next_obs.reshape(shape)
+
+        self._open = self.dones[row] == 0
+        self._fresh_rows = min(self._fresh_rows + 1, self.buffer_size)
+        self.pos = (row + 1) % self.buffer_size
+        self.full |= self.pos == 0
+
+    def latest(self, rows: int) -> np.ndarray:
+        """The indices of the newest transitions, oldest first."""
+        first = self.pos - min(rows, self.size())
+        return np.arange(first * self.n_envs, self.pos * self.n_envs) % self.followed.size
+
+    def take_fresh(self) -> np.ndarray:
+        """The indices added since the last call."""
+        rows, self._fresh_rows = self._fresh_rows, 0
+        return self.latest(rows)
+
+    def sequences(self, starts: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """Indices ``[length, N]`` from each start on, and which are valid. Past its end a sequence repeats it."""
+        indices, valid = np.empty((length, len(starts)), np.int64), np.ones((length, len(starts)), bool)
+        indices[0] = starts
+        for step in range(1, length):
+            valid[step] = self.followed.ravel()[indices[step - 1]]
+            indices[step] = (indices[step - 1] + self.n_envs * valid[step]) % self.followed.size
+        return indices, valid
+
+    def transitions(self, indices: np.ndarray) -> Transitions:
+        return Transitions(
+            _take(self.observations, indices),
+            self.actions.take(indices),
+            self.rewards.take(indices),
+            self._next_observations(indices),
+            self.dones.take(indices) > self.timeouts.take(indices),
+        )
+
+    def chunks(self, indices: np.ndarray) -> Iterator[Transitions]:
+        """The transitions a few thousand at a time, since as one-hot vectors all of them may not fit."""
+        for start in range(0, len(indices), _CHUNK):
+            yield self.transitions(indices[start : start + _CHUNK])
+
+    def _next_observations(self, indices: np.ndarray) -> np.ndarray:
+        if not self.optimize_memory_usage:
+            return _take(self.next_observations, indices)
+        observations = _take(self.observations, (indices + self.n_envs) % self.followed.size)
+        for position in np.flatnonzero(~self.followed.take(indices)):
+            observations[position] = self._loose_ends[indices[position]]
+        return observations
+
+    def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> ReplayBufferSamples:
+        envs = th.randint(self.n_envs, (len(batch_inds),)).numpy()
+        batch = self.transitions(batch_inds * self.n_envs + envs)
+        arrays = (
+            self._normalize_obs(batch.observations, env),
+            batch.actions[:, None],
+            self._normalize_obs(batch.next_observations, env),
+            batch.terminations[:, None].astype(np.float32),
+            self._normalize_reward(batch.rewards[:, None], env),
+        )
+        return ReplayBufferSamples(*(self.to_torch(np.asarray(array)) for array in arrays))
+
+
+def _take(observations: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return observations.reshape(-1, *observations.shape[2:]).take(indices, axis=0)

@@ -1,0 +1,38 @@
+"""The version of saved files, and writing them so that a failure loses nothing."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+FORMAT_VERSION = 1
+
+Destination = str | Path | io.BufferedIOBase
+
+
+def check_format(version: int | None) -> None:
+    if version is None:
+        raise ValueError("This file was not saved by sb3_treegen: it has no format version.")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This file has format version {version}, and this sb3_treegen reads up to {FORMAT_VERSION}. "
+            "Upgrade sb3_treegen."
+        )
+
+
+@contextmanager
+def replacing(destination: Destination, suffix: str) -> Iterator[Destination]:
+    """Yield where to write. A file at ``destination`` is replaced only once the writing has succeeded."""
+    if not isinstance(destination, str | Path):
+        yield destination
+        return
+    path = Path(destination)
+    path = (path if path.suffix else path.with_suffix(suffix)).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.{os.getpid()}.part")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

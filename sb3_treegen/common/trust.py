@@ -1,0 +1,34 @@
+"""How far the model has proved right, where it differs from Q."""
+
+import numpy as np
+
+from sb3_treegen.nets import HostArrays
+from sb3_treegen.spaces import REWARD_SIZE
+
+_MEMORY = 0.995  # what remains of the evidence after a transition
+_SMALL_CLAIM = REWARD_SIZE / 5
+
+
+class TrustMeter(HostArrays):
+    """Regresses the real correction to Q on the correction that the model claimed.
+
+    The slope, kept within [0, 1], is the mix of the two that best predicts real outcomes. All but small
+    claims count equally, so that one surprise at an episode's end does not outweigh hundreds of steps.
+    The weights depend on the claim alone, and so leave the slope unbiased.
+    """
+
+    saved = ("evidence",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.evidence = np.zeros(2)
+
+    @property
+    def trust(self) -> float:
+        covariance, variance = self.evidence.tolist()
+        return min(max(covariance / variance, 0.0), 1.0) if variance else 0.0
+
+    def update(self, real: np.ndarray, claimed: np.ndarray) -> None:
+        """Take in the corrections ``[N]`` on transitions that have not been trained on."""
+        weighted = claimed / np.square(np.abs(claimed) + _SMALL_CLAIM)
+        self.evidence[:] = self.evidence * _MEMORY ** len(real) + (weighted @ real, weighted @ claimed)

@@ -1,0 +1,307 @@
+"""Q-learning that acts, and makes its targets, by searching a learned model."""
+
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import torch as th
+from numpy.typing import ArrayLike
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
+
+from sb3_treegen.common.arguments import check_count, check_keys, check_number, policy_and_env
+from sb3_treegen.common.exploration import HeldActions, at_random
+from sb3_treegen.common.model_training import ModelTrainer, descend
+from sb3_treegen.common.off_policy import SequenceAlgorithm
+from sb3_treegen.common.policies import NETWORK_SETTINGS, Trust
+from sb3_treegen.common.replay import SequenceReplayBuffer
+from sb3_treegen.common.saving import FORMAT_VERSION, Destination
+from sb3_treegen.common.tree_algorithm import TreeAlgorithm
+from sb3_treegen.dqn.policies import MlpPolicy, TreeGenDQNPolicy
+from sb3_treegen.dqn.targets import corrections, q_targets
+from sb3_treegen.nets import one_thread
+
+Self = TypeVar("Self", bound="TreeGenDQN")
+
+_MODEL_STEPS, _MODEL_RATE = 2, 3  # the model's gradient steps and learning rate, against the Q-network's
+_TARGET_RATE = 0.05
+_RECENT = 256  # transitions on which trust and the model's errors are measured at once
+
+
+class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
+    """DQN with tree generation (Prakash 2022): learn the transitions, grow a tree of futures, act on the best.
+
+    :param policy: ``"MlpPolicy"`` or a policy class. It can be left out, with the env in its place.
+    :param env: An env, a ``VecEnv`` or a registered name.
+    :param learning_rate: The Q-network's, as a number or an SB3 schedule; the model's is three times that.
+        None falls with the updates done, as ``0.004 / (1 + updates / 1000)``, to a floor of 0.0002.
+    :param buffer_size: Transitions kept for replay.
+    :param learning_starts: Transitions in the buffer before training starts. An untrained agent acts at
+        random until then.
+    :param batch_size: Transitions in one gradient step.
+    :param tau: How far the target network moves at each of its updates. None is 5% for each gradient step
+        since the last.
+    :param gamma: The discount factor.
+    :param train_freq: Train after this many steps, or after ``(n, "episode")``.
+    :param gradient_steps: Updates after each rollout; -1 is one for each transition in it.
+    :param replay_buffer_class: A subclass of ``SequenceReplayBuffer``.
+    :param replay_buffer_kwargs: Further arguments for it.
+    :param optimize_memory_usage: Store each observation once, which loses nothing.
+    :param n_steps: Real steps in the target of the action taken.
+    :param target_update_interval: Gradient steps between updates of the target network.
+    :param exploration_fraction: The share of a ``learn()`` over which the exploration rate falls from its
+        initial value to its final one.
+    :param exploration_initial_eps: The initial exploration rate.
+    :param exploration_final_eps: The final exploration rate: the chance, at each step, to start holding a
+        random action.
+    :param max_grad_norm: Clip gradients to this norm, or None not to.
+    :param stats_window_size: Episodes in the logged means.
+    :param tensorboard_log: Where to write TensorBoard's files, or None not to.
+    :param policy_kwargs: ``net_arch``, ``activation_fn``, ``optimizer_class`` and ``optimizer_kwargs``.
+    :param verbose: 1 prints the logs.
+    :param seed: The same seed gives the same run.
+    :param device: The compiled search needs the CPU. ``"auto"`` is CUDA where there is one.
+    :param depth: Actions looked ahead; 1 is model-free.
+    :param beam_width: Nodes kept at each level; None is the full tree.
+    :param trust: How far the model counts against Q: ``"auto"`` to measure it, or a number in [0, 1].
+    :param exploration_bonus: What a wholly new state earns at first, in typical rewards; 0 for no bonus.
+    :param use_sde: Must be False, since the actions are discrete.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": MlpPolicy}
+    policy: TreeGenDQNPolicy
+    tau: float | None  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        policy: str | type[TreeGenDQNPolicy] | GymEnv = "MlpPolicy",
+        env: GymEnv | str | None = None,
+        learning_rate: float | Schedule | None = None,
+        buffer_size: int = 1_000_000,
+        learning_starts: int = 100,
+        batch_size: int = 64,
+        tau: float | None = None,
+        gamma: float = 0.99,
+        train_freq: int | tuple[int, str] = 1,
+        gradient_steps: int = -1,
+        replay_buffer_class: type[SequenceReplayBuffer] | None = None,
+        replay_buffer_kwargs: dict[str, Any] | None = None,
+        optimize_memory_usage: bool = False,
+        n_steps: int = 1,
+        target_update_interval: int = 1,
+        exploration_fraction: float = 0.0,
+        exploration_initial_eps: float = 1.0,
+        exploration_final_eps: float = 0.05,
+        max_grad_norm: float | None = None,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "cpu",
+        *,
+        depth: int = 10,
+        beam_width: int | None = 8,
+        trust: Trust = "auto",
+        exploration_bonus: float = 1.0,
+        use_sde: bool = False,
+        _init_setup_model: bool = True,
+    ) -> None:
+        policy_class, made_env = policy_and_env(policy, env, needs_env=_init_setup_model)
+        super().__init__(
+            policy_class,
+            made_env,
+            learning_rate,  # type: ignore[arg-type]
+            buffer_size,
+            learning_starts,
+            batch_size,
+            gamma=gamma,
+            train_freq=train_freq,
+            gradient_steps=gradient_steps,
+            replay_buffer_class=replay_buffer_class or SequenceReplayBuffer,
+            replay_buffer_kwargs=replay_buffer_kwargs,
+            optimize_memory_usage=optimize_memory_usage,
+            n_steps=n_steps,
+            policy_kwargs=policy_kwargs,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            verbose=verbose,
+            device=device,
+            support_multi_env=True,
+            seed=seed,
+            use_sde=use_sde,
+            sde_support=False,
+        )
+        self.tau, self.target_update_interval, self.max_grad_norm = tau, target_update_interval, max_grad_norm
+        self.exploration_fraction, self.exploration_bonus = exploration_fraction, exploration_bonus
+        self.exploration_initial_eps, self.exploration_final_eps = (
+            exploration_initial_eps,
+            exploration_final_eps,
+        )
+        self.depth, self.beam_width, self.trust = depth, beam_width, trust
+        if _init_setup_model:
+            self.format_version = FORMAT_VERSION
+            self._setup_model()
+
+    def _setup_model(self) -> None:
+        for name in ("exploration_fraction", "exploration_initial_eps", "exploration_final_eps"):
+            check_number(name, getattr(self, name), 1)
+        check_count("target_update_interval", self.target_update_interval)
+        if self.tau is not None:
+            check_number("tau", self.tau, 1, positive=True)
+        if self.max_grad_norm is not None:
+            check_number("max_grad_norm", self.max_grad_norm, positive=True)
+        if self.policy_class is MlpPolicy:
+            check_keys("policy_kwargs", self.policy_kwargs, NETWORK_SETTINGS)
+        super()._setup_model()
+        self.q_net, self.q_net_target = self.policy.q_net, self.policy.q_net_target
+        self.model_trainer = ModelTrainer(
+            self.policy, check_number("exploration_bonus", self.exploration_bonus)
+        )
+        self._held_actions = HeldActions(self.n_envs, self.policy.actions.n_branches)
+        self._returns = np.full(self.n_envs, np.nan)  # unknown for an episode that began before a load
+
+    def _setup_lr_schedule(self) -> None:
+        if self.learning_rate is None:
+            self.lr_schedule = self._falling_learning_rate
+            return
+        if not callable(self.learning_rate):
+            check_number("learning_rate", self.learning_rate)
+        super()._setup_lr_schedule()
+
+    def _falling_learning_rate(self, progress_remaining: float) -> float:
+        return max(4e-3 / (1 + self._n_updates / 1000), 2e-4)
+
+    @property
+    def exploration_rate(self) -> float:
+        """The chance to start acting at random, as the schedule now has it."""
+        progress, fraction = 1 - self._current_progress_remaining, self.exploration_fraction
+        left = 1 - progress / fraction if progress < fraction else 0.0
+        return self.exploration_final_eps + left * (self.exploration_initial_eps - self.exploration_final_eps)
+
+    def learn(
+        self: Self,
+        total_timesteps: int = 10_000,
+        callback: MaybeCallback = None,
+        log_interval: int | None = 4,
+        tb_log_name: str = "TreeGenDQN",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Take ``total_timesteps`` env steps, learn from them, and return the agent."""
+        return super().learn(
+            total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+        )
+
+    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        if not self.replay_buffer.size():
+            raise ValueError("There is nothing to train on: the replay buffer is empty.")
+        with one_thread():
+            self._take_in_fresh_transitions()
+            for _ in range(gradient_steps):
+                self._update(batch_size)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+
+    def _take_in_fresh_transitions(self) -> None:
+        """They measure trust now, while the model has yet to be trained on them."""
+        policy, trainer, replay = self.policy, self.model_trainer, self.replay_buffer
+        fresh = trainer.absorb(replay)[-_RECENT:]
+        if self._n_updates and len(fresh):
+            policy.trust_meter.update(*corrections(policy, trainer, trainer.steps(replay, fresh)))
+
+    def _update(self, batch_size: int) -> None:
+        policy, trainer, replay = self.policy, self.model_trainer, self.replay_buffer
+        learning_rate = self.lr_schedule(self._current_progress_remaining)
+        for batch in self._rng.integers(replay.n_transitions, size=(_MODEL_STEPS, batch_size)):
+            model_loss = trainer.train(replay, batch, _MODEL_RATE * learning_rate, self.max_grad_norm)
+        loss = self.q_net.regress(*q_targets(policy, trainer, replay, batch, self.n_steps))
+        descend(policy.optimizer, learning_rate, self.max_grad_norm)
+        self._n_updates += 1
+        if self._n_updates % self.target_update_interval == 0:
+            tau = self.tau or 1 - (1 - _TARGET_RATE) ** self.target_update_interval
+            self.q_net_target.flat.lerp_(self.q_net.flat.detach(), tau)
+
+        self.logger.record_mean("train/loss", loss)
+        self.logger.record_mean("train/model_loss", model_loss)
+        self.logger.record("train/learning_rate", learning_rate)
+
+    def predict(
+        self,
+        observation: np.ndarray | dict[str, np.ndarray],
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: ArrayLike | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The first action of the best plan, for one observation or for each of a batch.
+
+        :param deterministic: If False, each action is random at the exploration rate.
+        :param action_masks: Which actions are allowed, as ``[n_actions]`` booleans for each observation.
+        """
+        actions, state = self.policy.predict(observation, state, action_masks=action_masks)
+        if not deterministic:
+            actions = at_random(
+                actions, self.exploration_rate, self.policy.actions, action_masks, self._predict_rng
+            )
+        return actions, state
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        is_ready = self._n_updates or self._has_enough_data
+        branches = self._held_actions.draw(self.exploration_rate if is_ready else 1.0, self._rng)
+        if (free := branches < 0).any():
+            observations = self._last_original_obs if self._vec_normalize_env else self._last_obs
+            assert isinstance(observations, np.ndarray)
+            roots = self.policy.roots(observations[free])
+            branches[free] = best = self.policy.best_branches(roots)
+            overruled = best != self.q_net.infer(roots.states).argmax(1)
+            self.logger.record_mean("search/overrule_rate", np.count_nonzero(overruled) / len(best))
+        actions = self.policy.actions.to_actions(branches)
+        return actions, actions
+
+    def _on_reset(self) -> None:
+        for env in range(self.n_envs):
+            self._start_episode(env)
+
+    def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
+        self._returns += rewards
+        for env in dones.nonzero()[0]:
+            self.model_trainer.novelty.end_episode(self._returns[env])
+            self._start_episode(env)
+
+    def _start_episode(self, env: int) -> None:
+        self._returns[env] = 0
+        self._held_actions.release(env)
+
+    def dump_logs(self) -> None:
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
+        self.logger.record(
+            "rollout/exploration_bonus", self.exploration_bonus * self.model_trainer.novelty.share
+        )
+        self.logger.record("search/form", self.policy.search_form, exclude="tensorboard")
+        self.logger.record("model/trust", self.policy.rule.trust)
+        if self._n_updates and self.replay_buffer.size():
+            starts = self.replay_buffer.latest(_RECENT)[-_RECENT:]
+            errors = self.model_trainer.errors_by_depth(self.replay_buffer, starts, self.policy.rule.depth)
+            for depth, error in enumerate(errors, 1):
+                self.logger.record(f"model/error_depth_{depth:02}", error)
+        super().dump_logs()
+
+    def load_replay_buffer(self, path: Destination, truncate_last_traj: bool = True) -> None:
+        super().load_replay_buffer(path, truncate_last_traj)
+        self.model_trainer.rescale_soon()
+
+    def _excluded_save_params(self) -> list[str]:
+        return [
+            *super()._excluded_save_params(),
+            "q_net",
+            "q_net_target",
+            "lr_schedule",
+            "_held_actions",
+            "_returns",
+        ]
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        parts = [f"model_trainer.{name}" for name in ("optimizer", "statistics", "novelty")]
+        return ["policy", "policy.optimizer", *parts], []

@@ -1,0 +1,5 @@
+"""Transition models, which give the search all children of a state."""
+
+from sb3_treegen.dynamics.learned import LearnedDynamics, Steps
+
+__all__ = ["LearnedDynamics", "Steps"]

@@ -1,0 +1,44 @@
+"""An env's own units to and from those that the networks work in."""
+
+import numpy as np
+
+from sb3_treegen.nets import HostArrays
+from sb3_treegen.spaces.observations import ObservationCodec
+from sb3_treegen.spaces.statistics import Summary
+
+# A typical reward in the networks' units. Values are sums of many rewards, and come out near 1.
+REWARD_SIZE = 0.1
+# The range seen of each number in an observation is mapped to this distance on either side of 0.
+STATE_RADIUS = 3.0
+
+
+class Scales(HostArrays):
+    """Turns observations into states, which are centred on 0, and gives rewards a unit.
+
+    The scales come from the data and not from the space's bounds, which are often infinite or far too wide.
+    """
+
+    saved = ("centre", "spread", "reward_unit")
+
+    def __init__(self, codec: ObservationCodec) -> None:
+        super().__init__()
+        self.codec = codec
+        self.centre, self.spread, self.reward_unit = np.zeros(codec.size), np.ones(codec.size), np.ones(())
+
+    def fit(self, vectors: Summary, rewards: Summary) -> None:
+        """Take new scales from the statistics of observation vectors and of rewards."""
+        extent = vectors.high - vectors.low
+        self.centre = np.where(self.codec.continuous, vectors.low + extent / 2, 0.0)
+        self.spread = np.where(self.codec.continuous & (extent > 0), extent / (2 * STATE_RADIUS), 1.0)
+        largest = max(-rewards.low.item(), rewards.high.item())  # sets the unit where rewards are sparse
+        self.reward_unit.fill(max(rewards.rms.item() / REWARD_SIZE, largest) or 1.0)
+
+    def standardize(self, vectors: np.ndarray) -> np.ndarray:
+        return (vectors - self.centre) / self.spread
+
+    def to_states(self, observations: np.ndarray) -> np.ndarray:
+        """``[N, S]`` in float32, for ``N`` observations."""
+        return self.standardize(self.codec.to_vectors(observations)).astype(np.float32, order="C")
+
+    def to_observations(self, states: np.ndarray) -> np.ndarray:
+        return self.codec.to_observations(states * self.spread + self.centre)
