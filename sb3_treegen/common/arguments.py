@@ -8,6 +8,8 @@ from typing import Any
 from gymnasium.error import UnregisteredEnv
 from stable_baselines3.common.base_class import maybe_make_env
 
+from sb3_treegen.spaces import ObservationCodec
+
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
     """A whole number as an int, so that ``1e5`` is as good as ``100_000``."""
@@ -40,9 +42,12 @@ def policy_and_env(policy: Any, env: Any, *, needs_env: bool) -> tuple[Any, Any]
     if env is None and needs_env:
         raise ValueError("An env is needed: a Gymnasium env, a VecEnv or a registered name.")
     try:
-        return policy, maybe_make_env(env, verbose=0)
+        env = maybe_make_env(env, verbose=0)
     except UnregisteredEnv as error:
         raise ValueError(f"Unknown env {env!r}. {error}") from error
+    if hasattr(env, "observation_space"):  # refuse it before SB3 allocates a buffer for it
+        ObservationCodec(env.observation_space)
+    return policy, env
 
 
 def check_keys(name: str, given: Iterable[str], known: Collection[str]) -> None:

@@ -92,21 +92,21 @@ class Novelty(HostArrays):
         self._counts.fill(0)
 
     def visit(self, states: np.ndarray) -> None:
-        _novelties(self._counts, self._hashes, states, 1)
+        _novelties(self._counts, self._hashes, states / (2 * STATE_RADIUS), 1)
 
     def of(self, states: np.ndarray) -> np.ndarray:
         """For each of ``states [N, S]``, the mean over the grids of ``(1 + visits) ** -0.5``."""
-        return _novelties(self._counts, self._hashes, states, 0)
+        return _novelties(self._counts, self._hashes, states / (2 * STATE_RADIUS), 0)
 
 
 @njit(cache=True)
-def _novelties(counts: np.ndarray, hashes: np.ndarray, states: np.ndarray, visits: int) -> np.ndarray:
-    novelties = np.zeros(len(states), np.float32)
-    for row in range(len(states)):
+def _novelties(counts: np.ndarray, hashes: np.ndarray, points: np.ndarray, visits: int) -> np.ndarray:
+    novelties = np.zeros(len(points), np.float32)
+    for row in range(len(points)):
         for grid in range(_GRIDS):
-            cells_per_unit, slot = (_FINEST_GRID >> grid) / (2 * STATE_RADIUS), 0
+            cells, slot = _FINEST_GRID >> grid, 0
             for i in range(len(hashes)):
-                slot += int(np.floor(states[row, i] * cells_per_unit + 0.5)) * hashes[i]
+                slot += int(np.floor(points[row, i] * cells + 0.5)) * hashes[i]
             counts[grid, slot % _SLOTS] += visits
             novelties[row] += 1 / (_GRIDS * np.sqrt(1 + counts[grid, slot % _SLOTS]))
     return novelties

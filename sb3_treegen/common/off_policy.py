@@ -169,7 +169,8 @@ class SequenceAlgorithm(OffPolicyAlgorithm):
         for name in ("observation_space", "action_space", "n_envs"):
             if getattr(replay, name) != getattr(self, name):
                 raise ValueError(
-                    f"The replay buffer's {name} is {getattr(replay, name)}, but the agent's is {getattr(self, name)}."
+                    f"The replay buffer's {name} is {getattr(replay, name)}, "
+                    f"but the agent's is {getattr(self, name)}."
                 )
         replay.device = self.device
         self.replay_buffer = replay

@@ -91,7 +91,7 @@ class SequenceReplayBuffer(ReplayBuffer):
             self._open &= (expected == self.observations[row]).reshape(self.n_envs, -1).all(1)
         self.followed[previous], self.followed[row] = self._open, False
         if self.optimize_memory_usage:
-            for env in np.flatnonzero(self._open):
+            for env in np.flatnonzero(self._open).tolist():
                 del self._loose_ends[previous * self.n_envs + env]
             self._loose_ends.update(
                 enumerate(next_obs.astype(self.observations.dtype).reshape(shape), row * self.n_envs)
@@ -115,7 +115,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         return self.latest(rows)
 
     def sequences(self, starts: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-        """Indices ``[length, N]`` from each start on, and which are valid. Past its end a sequence repeats it."""
+        """Indices ``[length, N]`` from each start on, and which are valid. A short one repeats its last."""
         indices, valid = np.empty((length, len(starts)), np.int64), np.ones((length, len(starts)), bool)
         indices[0] = starts
         for step in range(1, length):

@@ -59,7 +59,7 @@ class TreeAlgorithm(BaseAlgorithm):
     def plan(self, observation: ArrayLike, action_masks: ArrayLike | None = None) -> Plan:
         """The best future that the search finds from one observation, or from each of a batch.
 
-        :param action_masks: Which first actions are allowed, as ``[n_actions]`` booleans for each observation.
+        :param action_masks: The first actions allowed, as ``[n_actions]`` booleans for each observation.
         """
         return self.policy.plan(observation, action_masks)
 

@@ -29,7 +29,7 @@ _RECENT = 256  # transitions on which trust and the model's errors are measured 
 
 
 class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
-    """DQN with tree generation (Prakash 2022): learn the transitions, grow a tree of futures, act on the best.
+    """DQN with tree generation: learn the transitions, grow a tree of futures, act on the best.
 
     :param policy: ``"MlpPolicy"`` or a policy class. It can be left out, with the env in its place.
     :param env: An env, a ``VecEnv`` or a registered name.
@@ -266,7 +266,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
 
     def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
         self._returns += rewards
-        for env in dones.nonzero()[0]:
+        for env in dones.nonzero()[0].tolist():
             self.model_trainer.novelty.end_episode(self._returns[env])
             self._start_episode(env)
 

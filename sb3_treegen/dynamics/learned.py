@@ -62,7 +62,7 @@ class LearnedDynamics(HostArrays):
         self.limits[:, -2:] = 0
 
     def fit_limits(self, scales: Scales, changes: Summary, rewards: Summary) -> None:
-        """Size the outputs by the changes seen, and keep children in the space and rewards in the range seen."""
+        """Size the outputs by the changes seen. Keep children in the space, rewards in the range seen."""
         codec, unit = scales.codec, float(scales.reward_unit)
         size = np.where(codec.continuous, changes.rms / scales.spread, 1)
         with np.errstate(over="ignore"):
@@ -105,7 +105,7 @@ class LearnedDynamics(HostArrays):
         return Outcomes(*(x.reshape(len(states), self.n_actions, *x.shape[1:]) for x in outcomes))
 
     def errors(self, steps: Steps) -> np.ndarray:
-        """``[N, S]``, the real next states less the predicted ones. A one-hot run must stay one, and gets 0."""
+        """``[N, S]``, the real next states less the predicted ones, but 0 in a run that must stay one-hot."""
         errors = steps.next_states - self.step(steps.states, steps.actions).children
         for start, end in self._one_hots:
             errors[:, start:end] = 0

@@ -33,7 +33,8 @@ Evaluate = Callable[[th.Tensor], th.Tensor]
 class Rule(NamedTuple):
     """How a tree is grown and backed up.
 
-    With ``w`` for the trust, ``Q_1 = Q`` and ``Q_d(s, a) = (1 - w) Q(s, a) + w (r + γ c max Q_{d-1}(s', .))``.
+    With ``w`` for the trust and ``c`` for the chance to continue, ``Q_1 = Q`` and
+    ``Q_d(s, a) = (1 - w) Q(s, a) + w (r + γ c max Q_{d-1}(s', .))``.
 
     :param depth: The actions looked ahead: ``depth - 1`` model steps and one evaluation.
     :param beam_width: The nodes kept at a level, or None for all. The best node under each legal root

@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch as th
 from torch import nn
@@ -33,7 +34,7 @@ def test_outputs_loss_and_gradient_match_stock_layers_under_autograd(activation,
     targets = th.cat([2 * th.randn(rows, 3), th.rand(rows, 1)], 1)
 
     outputs = twin(inputs)
-    expected = (weights[:, :3] * F.huber_loss(outputs[:, :3], targets[:, :3], reduction="none")).sum()
+    expected = (weights[:, :3] * F.mse_loss(outputs[:, :3], targets[:, :3], reduction="none")).sum() / 2
     expected += F.binary_cross_entropy_with_logits(
         outputs[:, 3], targets[:, 3], weights[:, 3], reduction="sum"
     )
@@ -41,17 +42,17 @@ def test_outputs_loss_and_gradient_match_stock_layers_under_autograd(activation,
     gradient = th.cat([parameter.grad.t().flatten() for parameter in twin.parameters()])
 
     assert (net.compiled() is not None) == (activation is nn.ReLU)
-    with th.no_grad():
-        th.testing.assert_close(net(inputs), outputs)
+    th.testing.assert_close(net(inputs), outputs)
+    th.testing.assert_close(th.from_numpy(net.infer(inputs.numpy())), outputs)
     for _ in range(2):  # a gradient replaces the one before
-        assert net.regress(inputs, targets, weights) == pytest.approx(expected.item() / rows, rel=1e-5)
+        loss = net.regress(inputs.numpy(), targets.numpy(), weights.numpy())
+        assert loss == pytest.approx(expected.item() / rows, rel=1e-5)
         th.testing.assert_close(net.flat.grad, gradient)
 
 
 def test_compiled_code_sees_replaced_parameters_and_a_copy_has_its_own():
-    net, inputs = Mlp([2, 8, 1]), th.ones(1, 2)
-    with th.no_grad():
-        before, other = net(inputs), copy.deepcopy(net)
-        nn.utils.vector_to_parameters(th.ones_like(net.flat), net.parameters())
-        assert net(inputs).item() == 8 * 3 + 1
-        assert other(inputs) == before
+    net, inputs = Mlp([2, 8, 1]), np.ones((1, 2), np.float32)
+    before, other = net.infer(inputs), copy.deepcopy(net)
+    nn.utils.vector_to_parameters(th.ones_like(net.flat), net.parameters())
+    assert net.infer(inputs).item() == 8 * 3 + 1
+    assert other.infer(inputs) == before

@@ -50,7 +50,7 @@ class World:
         return decode_all(states, heads, self.limits, self.one_hots)
 
     def search(self, form, rule, states, masks=None, noise=None):
-        roots = Roots(states, masks, noise)
+        roots = Roots(*(x if x is None else x.numpy() for x in (states, masks, noise)))
         if form == "general":
             return general_search(self.expand, self.q_net, rule, roots)
         model = ResidualModel(self.model.compiled(), self.limits.numpy(), self.one_hots)
@@ -201,7 +201,10 @@ def test_nothing_past_a_termination_counts():
         )
 
     result = general_search(
-        expand, lambda states: states.expand(-1, 2), Rule(3, None, 0.5, 1.0), Roots(th.zeros(1, 1))
+        expand,
+        lambda states: states.expand(-1, 2),
+        Rule(3, None, 0.5, 1.0),
+        Roots(np.zeros((1, 1), np.float32)),
     )
     assert result.action_values.tolist() == [[1.0, 2.0 + 0.5 * 2.0]]
 
@@ -210,7 +213,7 @@ def test_a_root_gets_the_same_digits_alone_and_in_a_batch():
     world, rule = World(0, 3), Rule(5, 16, 0.99, 0.9)
     roots = th.randn(37, SIZE)
     alone = [world.search("compiled", rule, root[None]).action_values for root in roots]
-    assert th.equal(world.search("compiled", rule, roots).action_values, th.cat(alone))
+    np.testing.assert_array_equal(world.search("compiled", rule, roots).action_values, np.concatenate(alone))
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test docs
+
+demo: .venv/.package
+	$(BIN)/python examples/cartpole.py
+
+# Numba's cache does not notice a change to a kernel that another file calls, so the tests compile afresh.
+test: .venv/.dev docs
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	rm -rf build/numba
+	NUMBA_CACHE_DIR=$(CURDIR)/build/numba $(BIN)/pytest
+
+docs: .venv/.dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.package: setup.cfg constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/.dev: setup.cfg constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	touch $@

@@ -1,0 +1,70 @@
+"""Small envs whose right answers are known, and agents that train on them in a moment."""
+
+import gymnasium as gym
+import numpy as np
+import torch as th
+from gymnasium import spaces
+
+from sb3_treegen import TreeGenDQN
+
+
+class Corridor(gym.Env):
+    """Cells in a row. Every step costs 1, and the last cell ends the episode."""
+
+    def __init__(self, cells=5, first_cell=0, first_action=0):
+        self.observation_space = spaces.Discrete(cells, start=first_cell)
+        self.action_space = spaces.Discrete(2, start=first_action)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return self.observation_space.start, {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.cell = max(self.cell + (1 if action > self.action_space.start else -1), 0)
+        return (
+            self.observation_space.start + self.cell,
+            -1.0,
+            self.cell == self.observation_space.n - 1,
+            False,
+            {},
+        )
+
+
+class Clock(gym.Env):
+    """Shows the episode's number and the steps taken in it, so that any false transition stands out."""
+
+    observation_space = spaces.Box(0, np.inf, (2,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=7, terminates=False):
+        self.length, self.terminates, self.episode = length, terminates, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode, self.time = self.episode + 1, 0
+        return np.array([self.episode, 0], np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        ends = self.time == self.length
+        observation = np.array([self.episode, self.time], np.float32)
+        return observation, 1.0, ends and self.terminates, ends and not self.terminates, {}
+
+
+def quick(env="CartPole-v1", **settings):
+    defaults = {"learning_starts": 20, "batch_size": 16, "depth": 4, "buffer_size": 2_000, "seed": 0}
+    return TreeGenDQN(env, **{**defaults, **settings})
+
+
+def stored(model):
+    replay = model.replay_buffer
+    return replay.transitions(replay.latest(replay.size()))
+
+
+def assert_same_parameters(first, second):
+    def tensors(model):
+        return {name: x["state"] if "optimizer" in name else x for name, x in model.get_parameters().items()}
+
+    th.testing.assert_close(tensors(first), tensors(second), rtol=0, atol=0)
