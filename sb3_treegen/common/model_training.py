@@ -1,24 +1,17 @@
 """Keeps the scales, the visit counts and the transition model in step with a replay buffer."""
 
+from collections.abc import Iterator
+
 import numpy as np
-import torch as th
-from stable_baselines3.common.utils import update_learning_rate
 
 from sb3_treegen.common.exploration import Novelty
 from sb3_treegen.common.policies import TreePolicy
 from sb3_treegen.common.replay import SequenceReplayBuffer
-from sb3_treegen.dynamics import Steps
+from sb3_treegen.dynamics import Steps, find_fences
+from sb3_treegen.nets import descend
 from sb3_treegen.spaces import Statistics
 
 _OUTGROWN = 1.25  # a range that has grown by this factor is rescaled at once
-
-
-def descend(optimizer: th.optim.Optimizer, learning_rate: float, max_grad_norm: float | None) -> None:
-    """Step along the gradient that is set."""
-    update_learning_rate(optimizer, learning_rate)
-    if max_grad_norm is not None:
-        th.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_grad_norm)
-    optimizer.step()
 
 
 class ModelTrainer:
@@ -41,31 +34,42 @@ class ModelTrainer:
 
     def absorb(self, replay: SequenceReplayBuffer) -> np.ndarray:
         """Take in the transitions added since the last call, and return their indices."""
-        fresh = uncounted = replay.take_fresh()
-        statistics, scales = self.statistics, self.policy.scales
+        fresh, statistics, scales = replay.take_fresh(), self.statistics, self.policy.scales
         was_loaded = statistics.count + len(fresh) < replay.n_transitions
         for batch in replay.chunks(replay.latest(replay.size()) if was_loaded else fresh):
             after = scales.codec.to_vectors(batch.next_observations).astype(np.float64)
             changes = after - scales.codec.to_vectors(batch.observations)
             statistics.update(np.column_stack([after, changes, batch.rewards]))
+            if self.novelty.bonus:
+                self.novelty.visit(scales.to_states(batch.next_observations))
 
-        # Rescaling moves the grids, and counting again reads the whole buffer: hence ever longer intervals.
+        # Rescaling reads the whole buffer: hence ever longer intervals.
         extents, count = statistics.high - statistics.low, int(statistics.count)
         if count >= self._rescale_at or (extents > self._widest).any():
             self._rescale_at, self._widest = count + max(25, count // 20), extents * _OUTGROWN
-            size = scales.codec.size
-            rewards = statistics.summary(slice(-1, None))
-            scales.fit(statistics.summary(slice(size)), rewards)
-            self.policy.dynamics.fit_limits(scales, statistics.summary(slice(size, -1)), rewards)
-            self.novelty.forget()
-            uncounted = replay.latest(replay.size())
-
+            self._rescale(replay)
         self.novelty.fade(len(fresh))
         self.policy.dynamics.set_bonus(self.novelty.bonus)
-        if self.novelty.bonus:
-            for batch in replay.chunks(uncounted):
-                self.novelty.visit(scales.to_states(batch.next_observations))
         return fresh
+
+    def _rescale(self, replay: SequenceReplayBuffer) -> None:
+        """Fit the scales, and make again all that is measured in them."""
+        scales, dynamics, size = self.policy.scales, self.policy.dynamics, self.policy.scales.codec.size
+        vectors, changes, rewards = map(
+            self.statistics.summary, (slice(size), slice(size, -1), slice(-1, None))
+        )
+        scales.fit(vectors, rewards)
+        dynamics.fit_limits(scales, changes, rewards)
+
+        def reached() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for batch in replay.chunks(replay.latest(replay.size())):
+                yield scales.to_states(batch.next_observations), batch.terminations
+
+        dynamics.fences[:] = find_fences(reached(), size)
+        self.novelty.forget()
+        if self.novelty.bonus:
+            for states, _ in reached():
+                self.novelty.visit(states)
 
     def steps(self, replay: SequenceReplayBuffer, indices: np.ndarray) -> Steps:
         """The transitions at ``indices [N]``, in the networks' units."""

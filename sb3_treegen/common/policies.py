@@ -108,8 +108,7 @@ class TreePolicy(BasePolicy):
 
     def make_optimizer(self, module: nn.Module) -> th.optim.Optimizer:
         """An optimizer whose learning rate the algorithm sets before each step."""
-        fused = {"fused": True} if self.optimizer_class is th.optim.Adam and not self.optimizer_kwargs else {}
-        settings: dict[str, Any] = {"lr": 0.0, **fused, **self.optimizer_kwargs}
+        settings: dict[str, Any] = {"lr": 0.0, **self.optimizer_kwargs}
         return self.optimizer_class(module.parameters(), **settings)
 
     def search(self, roots: Roots, rule: Rule, q_net: Mlp) -> SearchResult:

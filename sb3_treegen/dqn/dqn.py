@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 
 from sb3_treegen.common.arguments import check_count, check_keys, check_number, policy_and_env
 from sb3_treegen.common.exploration import HeldActions, at_random
-from sb3_treegen.common.model_training import ModelTrainer, descend
+from sb3_treegen.common.model_training import ModelTrainer
 from sb3_treegen.common.off_policy import SequenceAlgorithm
 from sb3_treegen.common.policies import NETWORK_SETTINGS, Trust
 from sb3_treegen.common.replay import SequenceReplayBuffer
@@ -19,7 +19,7 @@ from sb3_treegen.common.saving import FORMAT_VERSION, Destination
 from sb3_treegen.common.tree_algorithm import TreeAlgorithm
 from sb3_treegen.dqn.policies import MlpPolicy, TreeGenDQNPolicy
 from sb3_treegen.dqn.targets import corrections, q_targets
-from sb3_treegen.nets import one_thread
+from sb3_treegen.nets import descend, one_thread
 
 Self = TypeVar("Self", bound="TreeGenDQN")
 

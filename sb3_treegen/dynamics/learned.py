@@ -45,7 +45,7 @@ class LearnedDynamics(HostArrays):
     The search is paid the reward plus ``bonus`` times the novelty, so it explores without knowing of it.
     """
 
-    saved = ("limits",)
+    saved = ("limits", "fences")
 
     def __init__(
         self, codec: ObservationCodec, n_actions: int, net_arch: Sequence[int], activation_fn: type[nn.Module]
@@ -60,6 +60,7 @@ class LearnedDynamics(HostArrays):
             biases[head - 1 :: head] = _FIRST_TERMINATION_LOGIT
         self.limits = np.array([[1], [-_UNBOUNDED], [_UNBOUNDED]], np.float32).repeat(codec.size + 2, 1)
         self.limits[:, -2:] = 0
+        self.fences = np.array([[-np.inf], [np.inf]], np.float32).repeat(codec.size, 1)
 
     def fit_limits(self, scales: Scales, changes: Summary, rewards: Summary) -> None:
         """Size the outputs by the changes seen. Keep children in the space, rewards in the range seen."""
@@ -74,28 +75,29 @@ class LearnedDynamics(HostArrays):
         """Pay this much for a wholly new state."""
         self.limits[::2, -1] = bonus
 
-    def compiled(self) -> ResidualModel | None:
+    def compiled(self, *, with_bonus: bool = True) -> ResidualModel | None:
         net = self.net.compiled()
-        return ResidualModel(net, self.limits, self._one_hots) if net else None
+        return ResidualModel(net, self._limits(with_bonus), self.fences, self._one_hots) if net else None
+
+    def _limits(self, with_bonus: bool) -> np.ndarray:
+        if with_bonus:
+            return self.limits
+        limits = self.limits.copy()
+        limits[:, -1] = 0
+        return limits
 
     @th.no_grad()
-    def expand(self, states: th.Tensor, limits: np.ndarray | None = None) -> Expansion:
+    def expand(self, states: th.Tensor, *, with_bonus: bool = True) -> Expansion:
         """All children of ``states [N, S]``, for the general search."""
         heads = self.net(states).view(len(states), self.n_actions, -1)
-        return decode_all(
-            states, heads, self.net.tensor(self.limits if limits is None else limits), self._one_hots
-        )
+        limits, fences = self.net.tensor(self._limits(with_bonus)), self.net.tensor(self.fences)
+        return decode_all(states, heads, limits, fences, self._one_hots)
 
     def step(self, states: np.ndarray, actions: np.ndarray, *, with_bonus: bool = True) -> Outcomes:
         """One child of each of ``states [N, S]``."""
-        limits = self.limits
-        if not with_bonus:
-            limits = limits.copy()
-            limits[:, -1] = 0
-        if net := self.net.compiled():
-            model = ResidualModel(net, limits, self._one_hots)
+        if model := self.compiled(with_bonus=with_bonus):
             return Outcomes(*compiled_step(model, states, np.ascontiguousarray(actions), self.n_actions))
-        expansion = self.expand(self.net.tensor(states), limits)
+        expansion = self.expand(self.net.tensor(states), with_bonus=with_bonus)
         return Outcomes(*(x.numpy(force=True)[np.arange(len(states)), actions] for x in expansion[:3]))
 
     def step_all(self, states: np.ndarray) -> Outcomes:

@@ -19,15 +19,20 @@ class ResidualModel(NamedTuple):
 
     :param limits: ``[3, S + R]`` in float32: what multiplies each change and each part of the reward,
         then the lowest and the highest that the result may be.
+    :param fences: ``[2, S]`` in float32. A child with any number below the first row or above the second
+        is a termination, whatever the logit says.
     :param one_hots: ``[G, 2]``, the start and end of every one-hot run within a state.
     """
 
     net: Layers
     limits: np.ndarray
+    fences: np.ndarray
     one_hots: np.ndarray
 
 
-def decode_all(states: th.Tensor, heads: th.Tensor, limits: th.Tensor, one_hots: np.ndarray) -> Expansion:
+def decode_all(
+    states: th.Tensor, heads: th.Tensor, limits: th.Tensor, fences: th.Tensor, one_hots: np.ndarray
+) -> Expansion:
     """The children of ``states [K, S]``, from the network's ``heads [K, A, H]``."""
     size, stop = states.shape[1], limits.shape[1]
     scale, low, high = limits
@@ -39,7 +44,8 @@ def decode_all(states: th.Tensor, heads: th.Tensor, limits: th.Tensor, one_hots:
         likeliest = run.argmax(-1, keepdim=True)
         run.zero_().scatter_(-1, likeliest, 1.0)
     logits = heads[..., stop]
-    continues = th.sigmoid(-logits) * (logits <= 0)
+    fenced_out = ((children < fences[0]) | (children > fences[1])).any(-1)
+    continues = th.sigmoid(-logits).masked_fill((logits > 0) | fenced_out, 0)
     return Expansion(
         children, rewards, continues, heads[..., stop + 1 :] > 0 if heads.shape[2] > stop + 1 else None
     )
@@ -63,7 +69,10 @@ def decode_one(
     reward = 0.0
     for i in range(size, stop):
         reward += min(max(head[i] * limits[0, i], limits[1, i]), limits[2, i])
-    return reward, 0.0 if head[stop] > 0 else 1 / (1 + np.exp(head[stop]))
+    ends = head[stop] > 0
+    for i in range(size):
+        ends |= (child[i] < model.fences[0, i]) | (child[i] > model.fences[1, i])
+    return reward, 0.0 if ends else 1 / (1 + np.exp(head[stop]))
 
 
 @njit(cache=True)

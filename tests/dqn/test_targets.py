@@ -79,6 +79,7 @@ def test_the_models_claim_is_the_real_correction_where_the_model_is_right():
     imagined = model.policy.dynamics.step(real.states, real.actions)
     *_, (_, biases) = model.policy.dynamics.net.layers()
     biases.data[6::7] = -50  # the model foresees no termination
+    model.policy.dynamics.fences[:] = [[-np.inf], [np.inf]]
     as_foreseen = real._replace(rewards=imagined.rewards, next_states=imagined.children)
     actual, claimed = corrections(model.policy, model.model_trainer, as_foreseen)
     q = model.q_net.infer(real.states)[np.arange(60), real.actions]

@@ -29,7 +29,7 @@ FORMS = ["general", "compiled"]
 class World:
     """Random nets. Exact ones have small whole weights, so that nothing is rounded and ties abound."""
 
-    def __init__(self, seed, n_actions, *, exact=False, masked=False, one_hot=False):
+    def __init__(self, seed, n_actions, *, exact=False, masked=False, one_hot=False, fenced=False):
         th.manual_seed(seed)
         self.n_actions, self.masked = n_actions, masked
         head = SIZE + 3 + masked * n_actions
@@ -43,17 +43,18 @@ class World:
             weights[:, SIZE + 2 :: head] *= 200
             biases[SIZE + 2 :: head] = -100 - 200 * th.randint(3, (n_actions,))
         self.limits = th.tensor([[1, 0.5, 1, 1, 1, 0.5], [-2, -3, -9, -9, -2, 0], [3, 2, 9, 9, 1, 1]])
+        self.fences = th.tensor([[-inf, -2, -inf, -inf], [2, inf, inf, inf]]) * (1 if fenced else inf)
         self.one_hots = np.array([[2, 4]] * one_hot, dtype=np.int64).reshape(-1, 2)
 
     def expand(self, states):
         heads = self.model(states).unflatten(1, (self.n_actions, -1))
-        return decode_all(states, heads, self.limits, self.one_hots)
+        return decode_all(states, heads, self.limits, self.fences, self.one_hots)
 
     def search(self, form, rule, states, masks=None, noise=None):
         roots = Roots(*(x if x is None else x.numpy() for x in (states, masks, noise)))
         if form == "general":
             return general_search(self.expand, self.q_net, rule, roots)
-        model = ResidualModel(self.model.compiled(), self.limits.numpy(), self.one_hots)
+        model = ResidualModel(self.model.compiled(), self.limits.numpy(), self.fences.numpy(), self.one_hots)
         return compiled_search(model, self.q_net.compiled(), rule, roots)
 
     def q(self, state, legal):
@@ -69,7 +70,8 @@ class World:
         if len(self.one_hots):
             child[2:] = th.eye(2)[child[2:].argmax()]
         legal = (head[SIZE + 3 :] > 0).tolist() if self.masked else [True] * self.n_actions
-        continues = th.sigmoid(-logit).item() if logit <= 0 and any(legal) else 0.0
+        inside = (self.fences[0] <= child).all() and (child <= self.fences[1]).all()
+        continues = th.sigmoid(-logit).item() if logit <= 0 and inside and any(legal) else 0.0
         return child, outcome[SIZE:].sum().item(), continues, legal if any(legal) else [True] * self.n_actions
 
 
@@ -148,7 +150,7 @@ def random_masks(n_roots, n_actions):
     noisy=st.booleans(),
 )
 def test_both_forms_equal_a_naive_recursion_exactly(seed, n_actions, rule, masked, one_hot, noisy):
-    world = World(seed, n_actions, exact=True, masked=masked, one_hot=one_hot)
+    world = World(seed, n_actions, exact=True, masked=masked, one_hot=one_hot, fenced=seed % 2)
     roots, masks = th.randint(-2, 3, (3, SIZE)).float(), random_masks(3, n_actions)
     noise = th.randint(-1, 2, (3, rule.depth - 1, SIZE)).float() * noisy
     expected = [naive_search(world, rule, *root) for root in zip(roots, masks, noise, strict=True)]
