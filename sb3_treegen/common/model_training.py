@@ -65,7 +65,7 @@ class ModelTrainer:
             for batch in replay.chunks(replay.latest(replay.size())):
                 yield scales.to_states(batch.next_observations), batch.terminations
 
-        dynamics.fences[:] = find_fences(reached(), size)
+        dynamics.fences[:] = find_fences(reached(), dynamics.limits[0, :size])
         self.novelty.forget()
         if self.novelty.bonus:
             for states, _ in reached():

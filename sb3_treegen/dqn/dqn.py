@@ -103,7 +103,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         depth: int = 10,
         beam_width: int | None = 8,
         trust: Trust = "auto",
-        exploration_bonus: float = 1.0,
+        exploration_bonus: float = 2.0,
         use_sde: bool = False,
         _init_setup_model: bool = True,
     ) -> None:
