@@ -56,6 +56,7 @@ class Novelty(HostArrays):
     """Visit counts on grids of several resolutions, and the bonus that a wholly new state earns.
 
     The bonus lasts while all episodes have the same return, since until then the reward teaches nothing.
+    Then it is halved, and fades.
     The counts are not saved: they are made again from the replay buffer.
     """
 
@@ -86,7 +87,7 @@ class Novelty(HostArrays):
 
     def fade(self, steps: int) -> None:
         if self.return_range[0] < self.return_range[1]:
-            self.remaining.fill(self.share * _FADE**steps)
+            self.remaining.fill(min(self.share, 0.5) * _FADE**steps)
 
     def forget(self) -> None:
         self._counts.fill(0)

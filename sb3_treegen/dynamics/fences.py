@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-_WITNESSES = 3  # endings that must lie clearly beyond the edge
 _CLEARLY = 0.1  # of a typical step
 
 
@@ -12,7 +11,7 @@ def find_fences(batches: Iterable[tuple[np.ndarray, np.ndarray]], step_sizes: np
     """``[2, S]``, a lower and an upper threshold for each number of a state, or infinity for none.
 
     Many envs end when one number crosses a threshold. A network sees few such endings and blurs the line,
-    which a search then finds ways through. So where several endings lie clearly beyond all states that went
+    which a search then finds ways through. So where an ending lies clearly beyond all states that went
     on, a fence stands halfway to the nearest ending. One state that goes on beyond it moves it or takes it
     down. A hair's breadth is no evidence: at the end of a number's range, such as a sine of 1, an ending can
     hold the record by chance, and no later state could prove that fence wrong.
@@ -30,5 +29,5 @@ def find_fences(batches: Iterable[tuple[np.ndarray, np.ndarray]], step_sizes: np
         endings = endings[:, (endings > edges).any((0, 2))]
     edges[np.isinf(edges)] = np.inf  # nothing has gone on, so nothing marks a line
     nearest = endings.min(1, keepdims=True, initial=np.inf, where=endings > edges)
-    witnesses = (endings > edges + _CLEARLY * step_sizes).sum(1, keepdims=True)
-    return (signs * np.where(witnesses >= _WITNESSES, (edges + nearest) / 2, np.inf))[:, 0]
+    is_clear = (endings > edges + _CLEARLY * step_sizes).any(1, keepdims=True)
+    return (signs * np.where(is_clear, (edges + nearest) / 2, np.inf))[:, 0]

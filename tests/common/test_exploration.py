@@ -20,7 +20,7 @@ def test_the_bonus_lasts_until_two_known_returns_differ():
     assert novelty.share == 1
     novelty.end_episode(-150)
     novelty.fade(100)
-    assert 0.5 < novelty.share < 1
+    assert novelty.share == pytest.approx(0.5 * 0.996**100)
     novelty.fade(2_000)
     assert novelty.bonus == 0
 
