@@ -26,17 +26,17 @@ class ModelTrainer:
         self.statistics = Statistics(2 * size + 1)  # of observation vectors, their changes and rewards
         self.novelty = Novelty(size, bonus)
         self.optimizer = policy.make_optimizer(policy.dynamics)
-        self.rescale_soon()
-
-    def rescale_soon(self) -> None:
-        """Have the next :meth:`absorb` fit the scales and count the visits afresh."""
+        self._replay: SequenceReplayBuffer | None = None
         self._rescale_at, self._widest = 0, np.zeros(1)
 
     def absorb(self, replay: SequenceReplayBuffer) -> np.ndarray:
-        """Take in the transitions added since the last call, and return their indices."""
+        """Take in the transitions added since the last call, or all of a new buffer.
+
+        :return: The indices of the transitions added.
+        """
         fresh, statistics, scales = replay.take_fresh(), self.statistics, self.policy.scales
-        was_loaded = statistics.count + len(fresh) < replay.n_transitions
-        for batch in replay.chunks(replay.latest(replay.size()) if was_loaded else fresh):
+        is_new, self._replay = replay is not self._replay, replay
+        for batch in replay.chunks(replay.latest(replay.size()) if is_new else fresh):
             after = scales.codec.to_vectors(batch.next_observations).astype(np.float64)
             changes = after - scales.codec.to_vectors(batch.observations)
             statistics.update(np.column_stack([after, changes, batch.rewards]))
@@ -45,7 +45,7 @@ class ModelTrainer:
 
         # Rescaling reads the whole buffer: hence ever longer intervals.
         extents, count = statistics.high - statistics.low, int(statistics.count)
-        if count >= self._rescale_at or (extents > self._widest).any():
+        if is_new or count >= self._rescale_at or (extents > self._widest).any():
             self._rescale_at, self._widest = count + max(25, count // 20), extents * _OUTGROWN
             self._rescale(replay)
         self.novelty.fade(len(fresh))

@@ -15,7 +15,7 @@ from sb3_treegen.common.model_training import ModelTrainer
 from sb3_treegen.common.off_policy import SequenceAlgorithm
 from sb3_treegen.common.policies import NETWORK_SETTINGS, Trust
 from sb3_treegen.common.replay import SequenceReplayBuffer
-from sb3_treegen.common.saving import FORMAT_VERSION, Destination
+from sb3_treegen.common.saving import FORMAT_VERSION
 from sb3_treegen.common.tree_algorithm import TreeAlgorithm
 from sb3_treegen.dqn.policies import MlpPolicy, TreeGenDQNPolicy
 from sb3_treegen.dqn.targets import corrections, q_targets
@@ -160,6 +160,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         )
         self._held_actions = HeldActions(self.n_envs, self.policy.actions.n_branches)
         self._returns = np.full(self.n_envs, np.nan)  # unknown for an episode that began before a load
+        self._on_step()
 
     def _setup_lr_schedule(self) -> None:
         if self.learning_rate is None:
@@ -172,12 +173,10 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
     def _falling_learning_rate(self, progress_remaining: float) -> float:
         return max(4e-3 / (1 + self._n_updates / 1000), 2e-4)
 
-    @property
-    def exploration_rate(self) -> float:
-        """The chance to start acting at random, as the schedule now has it."""
+    def _on_step(self) -> None:
         progress, fraction = 1 - self._current_progress_remaining, self.exploration_fraction
         left = 1 - progress / fraction if progress < fraction else 0.0
-        return self.exploration_final_eps + left * (self.exploration_initial_eps - self.exploration_final_eps)
+        self.exploration_rate = left * self.exploration_initial_eps + (1 - left) * self.exploration_final_eps
 
     def learn(
         self: Self,
@@ -287,10 +286,6 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
             for depth, error in enumerate(errors, 1):
                 self.logger.record(f"model/error_depth_{depth:02}", error)
         super().dump_logs()
-
-    def load_replay_buffer(self, path: Destination, truncate_last_traj: bool = True) -> None:
-        super().load_replay_buffer(path, truncate_last_traj)
-        self.model_trainer.rescale_soon()
 
     def _excluded_save_params(self) -> list[str]:
         return [

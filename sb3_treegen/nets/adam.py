@@ -8,7 +8,7 @@ from numba import njit
 def descend(optimizer: th.optim.Optimizer, learning_rate: float, max_grad_norm: float | None) -> None:
     """Step along the gradient that is set, for an optimizer of one flat parameter.
 
-    For a small net, ``Adam.step`` spends twenty times as long on dispatch as on arithmetic. So once it has
+    For a small net, ``Adam.step`` spends far longer on dispatch than on arithmetic. So once it has
     made its state, plain Adam is stepped by a kernel on that same state.
     """
     (group,) = optimizer.param_groups
@@ -21,7 +21,8 @@ def descend(optimizer: th.optim.Optimizer, learning_rate: float, max_grad_norm: 
     )
     if is_plain and flat.is_cpu and (state := optimizer.state.get(flat)):
         tensors = flat.data, flat.grad, state["exp_avg"], state["exp_avg_sq"], state["step"]
-        _adam(*(x.numpy() for x in tensors), float(learning_rate), *group["betas"], group["eps"])
+        settings = [float(x) for x in (learning_rate, *group["betas"], group["eps"])]
+        _adam(*(x.numpy() for x in tensors), *settings)
     else:
         optimizer.step()
 

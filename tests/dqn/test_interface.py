@@ -76,6 +76,12 @@ def test_each_row_of_a_batch_explores_on_its_own(trained):
     assert differs.mean() == pytest.approx(0.5 * 2 / 3, abs=0.03)
 
 
+def test_the_exploration_rate_can_be_set_as_in_dqn():
+    model = quick(exploration_final_eps=1.0)
+    model.exploration_rate = 0.0
+    assert len(set(model.predict(np.zeros((50, 4)))[0])) == 1
+
+
 @pytest.mark.parametrize("deterministic", [True, False])
 def test_a_masked_action_is_never_chosen(trained, deterministic):
     observations = stored(trained).observations
