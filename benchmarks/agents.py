@@ -16,7 +16,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from benchmarks.tasks import Task
-from sb3_treegen import HaarFeaturesExtractor, HaarSarsa, TreeGenDQN
+from sb3_treegen import HaarFeaturesExtractor, HaarSarsa, TreeGenA2C, TreeGenDQN
 
 
 class Entry(NamedTuple):
@@ -68,6 +68,8 @@ _EXTRACTORS: dict[str, dict[str, Any]] = {
 AGENTS: dict[str, Callable[[Task, int], Entry]] = {
     "treegen_dqn": partial(ours, TreeGenDQN),
     "treegen_dqn_depth1": partial(ours, TreeGenDQN, depth=1),
+    "treegen_a2c": partial(ours, TreeGenA2C),
+    "treegen_a2c_depth1": partial(ours, TreeGenA2C, depth=1),
     "haar_sarsa": partial(ours, HaarSarsa),
     **{cls.__name__.lower(): partial(peer, cls) for cls in (DQN, QRDQN, A2C, PPO, SAC)},
     **{

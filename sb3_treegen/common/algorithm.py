@@ -75,15 +75,16 @@ class Algorithm(BaseAlgorithm):
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """The best action, for one observation or for each of a batch.
 
+        :param state: With ``replan_every`` above 1, what the last call returned: the rest of each plan.
+        :param episode_start: Which observations begin an episode, so that their plans are void.
         :param deterministic: If False, each action is random at the exploration rate.
         :param action_masks: Which actions are allowed, as ``[n_actions]`` booleans for each observation.
         """
-        actions, state = self.policy.predict(observation, state, action_masks=action_masks)
-        if not deterministic:
-            actions = at_random(
-                actions, self.exploration_rate, self.policy.actions, action_masks, self._predict_rng
-            )
-        return actions, state
+        best, state = self.policy.predict(observation, state, episode_start, deterministic, action_masks)
+        if deterministic:
+            return best, state
+        actions = at_random(best, self.exploration_rate, self.policy.actions, action_masks, self._predict_rng)
+        return actions, self.policy.without_plans(state, np.ravel(actions != best))
 
     def _check_finite(
         self, observations: np.ndarray, rewards: np.ndarray, infos: list[dict[str, Any]]

@@ -85,6 +85,13 @@ class Novelty(HostArrays):
         lowest, highest = self.return_range
         self.return_range[:] = np.fmin(lowest, episode_return), np.fmax(highest, episode_return)
 
+    def end_log(self, rewards: np.ndarray, terminations: np.ndarray) -> None:
+        """Note logged steps. Their returns are taken to differ if they do in reward, an ending paying 0."""
+        paid = np.append(rewards, [0.0] * bool(terminations.any()))
+        if paid.min() < paid.max():
+            self.end_episode(paid.min())
+            self.end_episode(paid.max())
+
     def fade(self, steps: int) -> None:
         if self.return_range[0] < self.return_range[1]:
             self.remaining.fill(min(self.share, 0.5) * _FADE**steps)

@@ -96,7 +96,7 @@ class ModelTrainer:
         max_grad_norm: float | None,
     ) -> float:
         """One gradient step on the transitions at ``indices``. Returns the loss."""
-        loss = self.policy.dynamics.regress(self.steps(replay, indices))
+        loss = self.policy.dynamics.regress(self.steps(replay, indices), replay.masks_after(indices))
         descend(self.optimizer, learning_rate, max_grad_norm)
         return loss
 
@@ -109,7 +109,9 @@ class ModelTrainer:
         states = origins
         for indices, valid in zip(*replay.sequences(starts, depth), strict=True):
             real = self.steps(replay, indices)
-            states = self.policy.dynamics.step(states, real.actions).children
+            states = self.policy.model.step(
+                np.where(valid[:, None], states, real.states), real.actions
+            ).children
             missed, moved = (np.linalg.norm((x - real.next_states)[valid]) for x in (states, origins))
             if not moved:
                 break

@@ -1,66 +1,53 @@
 """A policy that acts by searching a tree of futures."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from numpy.typing import ArrayLike
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from torch import nn
 
 from sb3_treegen.checks import check_count, check_number
-from sb3_treegen.common.extracted import ExtractedMlp
+from sb3_treegen.common.plans import Plan, imagine
 from sb3_treegen.common.raw_policy import Normalization, RawPolicy
 from sb3_treegen.common.trust import TrustMeter
-from sb3_treegen.dynamics import LearnedDynamics
-from sb3_treegen.nets import Mlp
+from sb3_treegen.dynamics import Dynamics, Function, KnownDynamics, KnownOutcome, LearnedDynamics
+from sb3_treegen.nets import Layers
 from sb3_treegen.search import Roots, Rule, SearchResult, check_tree_size, compiled_search, general_search
 from sb3_treegen.spaces import Scales
 
 Trust = float | Literal["auto"]
+Choose = Callable[[Roots, Rule, np.ndarray], SearchResult]
+"""Picks a path from each root. It is also told whose roots they are, ``[N]``."""
 
-SEARCH_SETTINGS = ("depth", "beam_width", "gamma", "trust")
-NETWORK_SETTINGS = (
-    "net_arch",
-    "activation_fn",
-    "optimizer_class",
-    "optimizer_kwargs",
-    "features_extractor_class",
-    "features_extractor_kwargs",
-)
+FUNCTIONS = ("dynamics", "outcome")
+SEARCH_SETTINGS = ("depth", "beam_width", "gamma", "trust", "replan_every", *FUNCTIONS)
 
 
-class Plan(NamedTuple):
-    """The best future found, in the env's own units and actions.
+class ActionValues(Protocol):
+    """From states ``[K, S]`` to their action values ``[K, A]``, as an :class:`Mlp` offers it."""
 
-    For a batch of observations every field has a leading batch axis. Past ``length``, the actions and
-    observations repeat their last value and the rewards are 0.
-    """
+    def __call__(self, states: th.Tensor, /) -> th.Tensor: ...
 
-    actions: np.ndarray
-    """``[depth]``"""
-    observations: np.ndarray
-    """``[depth + 1, ...]``, from the root on."""
-    rewards: np.ndarray
-    """``[depth]``"""
-    length: np.ndarray
-    """The steps in the plan: ``depth``, or fewer after a predicted termination."""
-    value: np.ndarray
-    """The discounted return expected, with the exploration bonus while that lasts."""
-    action_values: np.ndarray
-    """``[n_actions]``, that value for each first action, and minus infinity for a forbidden one."""
+    def infer(self, states: np.ndarray, /) -> np.ndarray: ...
+
+    def compiled(self) -> Layers | None: ...
 
 
 class TreePolicy(RawPolicy):
-    """The scales, the transition model and the action values that a search needs.
+    """The scales and the transition model that a search needs. A subclass adds the action values.
 
-    :param net_arch: The hidden layers of the model and of the action values.
-    :param features_extractor_class: For the action values. The model predicts observations, and has none.
+    :param net_arch: The model's hidden layers.
     :param search_settings: The arguments of :meth:`set_search`, which the algorithm sets.
     :param normalization: What to undo in the observations given to :meth:`predict` and :meth:`plan`.
+    :param masked: Whether the learned model predicts which actions are legal.
+    :ivar dynamics: The learned model. The search runs through :attr:`model`.
     """
+
+    q_net: ActionValues
+    keeps_leaves = False
 
     def __init__(
         self,
@@ -69,36 +56,31 @@ class TreePolicy(RawPolicy):
         net_arch: Sequence[int] | None = None,
         activation_fn: type[nn.Module] = nn.ReLU,
         optimizer_class: type[th.optim.Optimizer] = th.optim.Adam,
-        optimizer_kwargs: dict[str, Any] | None = None,
         search_settings: dict[str, Any] | None = None,
         normalization: Normalization | None = None,
-        features_extractor_class: type[BaseFeaturesExtractor] = FlattenExtractor,
-        features_extractor_kwargs: dict[str, Any] | None = None,
+        masked: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(
-            observation_space,
-            action_space,
-            normalization,
-            features_extractor_class=features_extractor_class,
-            features_extractor_kwargs=features_extractor_kwargs,
-            optimizer_class=optimizer_class,
-            optimizer_kwargs=optimizer_kwargs,
+            observation_space, action_space, normalization, optimizer_class=optimizer_class, **kwargs
         )
-        self.net_arch = [64, 64] if net_arch is None else [check_count("net_arch", n) for n in net_arch]
-        self.activation_fn = activation_fn
-        codec = self.codec
-        self.scales = Scales(codec)
-        self.dynamics = LearnedDynamics(codec, self.actions.n_branches, self.net_arch, activation_fn)
-        sizes = [*self.net_arch, self.actions.n_branches]
-        if features_extractor_class is FlattenExtractor and not features_extractor_kwargs:
-            self.q_net = Mlp([codec.size, *sizes], activation_fn)
-        else:
-            self.q_net = ExtractedMlp(self.make_features_extractor(), self.scales, sizes, activation_fn)
+        self.net_arch, self.activation_fn = layer_sizes(net_arch), activation_fn
+        self.scales = Scales(self.codec)
+        self.dynamics = LearnedDynamics(
+            self.codec, self.actions.n_branches, self.net_arch, activation_fn, masked
+        )
         self.trust_meter = TrustMeter()
         self.set_search(**search_settings or {})
 
     def set_search(
-        self, depth: int = 1, beam_width: int | None = None, gamma: float = 1.0, trust: Trust = "auto"
+        self,
+        depth: int = 1,
+        beam_width: int | None = None,
+        gamma: float = 1.0,
+        trust: Trust = "auto",
+        replan_every: int = 1,
+        dynamics: Function | None = None,
+        outcome: Function | None = None,
     ) -> None:
         """Check and take the settings of the search."""
         rule = Rule(
@@ -107,66 +89,131 @@ class TreePolicy(RawPolicy):
             check_number("gamma", gamma, 1),
             0.0 if trust == "auto" else check_number('trust, if not "auto",', trust, 1),
         )
-        check_tree_size(rule, self.actions.n_branches)
-        self._rule = rule
-        self.search_settings = {"depth": depth, "beam_width": beam_width, "gamma": gamma, "trust": trust}
+        check_tree_size(rule._replace(keep_leaves=self.keeps_leaves), self.actions.n_branches)
+        if check_count("replan_every", replan_every) > depth:
+            raise ValueError(f"replan_every={replan_every} is more than the depth={depth} actions of a plan.")
+        self._known = self._known_model(dynamics, outcome)
+        self._rule, self.replan_every = rule, int(replan_every)
+        settings = depth, beam_width, gamma, trust, replan_every, dynamics, outcome
+        self.search_settings: dict[str, Any] = dict(zip(SEARCH_SETTINGS, settings, strict=True))
+
+    def _known_model(self, dynamics: Function | None, outcome: Function | None) -> Dynamics | None:
+        parts = self.dynamics, self.scales, self.actions
+        if outcome is None:
+            return None if dynamics is None else KnownDynamics(dynamics, *parts)
+        if dynamics is not None:
+            raise ValueError("Give dynamics or outcome, not both: dynamics returns the outcome too.")
+        return KnownOutcome(outcome, *parts)
+
+    @property
+    def model(self) -> Dynamics:
+        """What the user knows of the env, with the learned model for the rest."""
+        return self._known or self.dynamics
+
+    @property
+    def knows_dynamics(self) -> bool:
+        return isinstance(self._known, KnownDynamics)
 
     @property
     def rule(self) -> Rule:
-        is_measured = self.search_settings["trust"] == "auto"
-        return self._rule._replace(trust=self.trust_meter.trust) if is_measured else self._rule
+        if self.search_settings["trust"] != "auto":
+            return self._rule
+        meter = self.trust_meter  # known dynamics count in full until real steps say otherwise
+        return self._rule._replace(
+            trust=1.0 if self.knows_dynamics and not meter.has_evidence else meter.trust
+        )
 
     @property
     def search_form(self) -> str:
-        return "compiled" if self.dynamics.compiled() and self.q_net.compiled() else "general"
+        return "compiled" if self.model.compiled() and self.q_net.compiled() else "general"
 
     def make_optimizer(self, module: nn.Module) -> th.optim.Optimizer:
         """An optimizer whose learning rate the algorithm sets before each step."""
         settings: dict[str, Any] = {"lr": 0.0, **self.optimizer_kwargs}
         return self.optimizer_class(module.parameters(), **settings)
 
-    def search(self, roots: Roots, rule: Rule, q_net: Mlp) -> SearchResult:
+    def search(self, roots: Roots, rule: Rule, q_net: ActionValues) -> SearchResult:
         """Search in the compiled form where the networks allow it, and in the general one otherwise."""
-        dynamics = self.dynamics
-        if (model := dynamics.compiled()) and (net := q_net.compiled()):
-            return compiled_search(model, net, rule, roots)
-        return general_search(dynamics.expand, q_net, rule, roots, self.device)
+        model = self.model
+        if (compiled := model.compiled()) and (net := q_net.compiled()):
+            return compiled_search(compiled, net, rule, roots)
+        return general_search(model.expand, q_net, rule, roots, self.device)
 
     def roots(self, observations: np.ndarray, action_masks: ArrayLike | None = None) -> Roots:
         """The roots for a batch of observations in the env's own units."""
         masks = None if action_masks is None else self.actions.masks(action_masks, len(observations))
         return Roots(self.scales.to_states(observations), masks)
 
-    def best_branches(self, roots: Roots) -> np.ndarray:
-        """``[N]``, the first branch of each root's best path."""
-        rule = self.rule
-        return self.search(roots, rule if rule.trust else rule._replace(depth=1), self.q_net).actions[:, 0]
+    def best(self, roots: Roots, rule: Rule) -> SearchResult:
+        """The path that the policy prefers from each root."""
+        return self.search(roots, rule, self.q_net)
 
-    def _best(self, observations: np.ndarray, action_masks: ArrayLike | None) -> np.ndarray:
-        return self.best_branches(self.roots(observations, action_masks))
+    def act(
+        self, roots: Roots, envs: np.ndarray, pending: np.ndarray | None, choose: Choose
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Follow each root's plan, or ``choose`` a new one where it has run out or is forbidden.
+
+        :param envs: ``[N]``, whose roots they are.
+        :param pending: ``[N, replan_every]``, what is left of each plan, padded with -1; None for no plans.
+        :return: The branches to take ``[N]``, and what is then left.
+        """
+        rule, count = self.rule, len(roots.states)
+        left = np.full((count, self.replan_every), -1)
+        if self.replan_every == 1:
+            return choose(roots, rule if rule.trust else rule._replace(depth=1), envs).actions[:, 0], left
+        plans = (pending if pending is not None and pending.shape == left.shape else left).copy()
+        due = plans[:, 0] < 0
+        if roots.masks is not None:
+            due |= ~roots.masks[np.arange(count), plans[:, 0]]
+        if due.any():
+            paths = choose(roots.take(due), rule, envs[due]).actions[:, : self.replan_every]
+            length = imagine(self.model, roots.states[due], paths).length
+            plans[due] = np.where(np.arange(self.replan_every) < length[:, None], paths, -1)
+        left[:, :-1] = plans[:, 1:]
+        return plans[:, 0], left
+
+    def chooser(self, deterministic: bool) -> Choose:
+        return lambda roots, rule, _: self.best(roots, rule)
+
+    def predict(
+        self,
+        observation: np.ndarray | dict[str, np.ndarray],
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: ArrayLike | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The action to take and, with ``replan_every`` above 1, the rest of each plan as the state."""
+        observations, is_batch = self._raw_batch(observation)
+        starts = np.zeros(len(observations), bool) if episode_start is None else np.ravel(episode_start)
+        state = self.without_plans(state, starts)
+        pending = state[0] if state and self.replan_every > 1 else None
+        roots, envs = self.roots(observations, action_masks), np.arange(len(observations))
+        branches, left = self.act(roots, envs, pending, self.chooser(deterministic))
+        actions = self.actions.to_actions(branches)
+        return (actions if is_batch else actions.squeeze(0)), (left,) if self.replan_every > 1 else state
+
+    def without_plans(
+        self, state: tuple[np.ndarray, ...] | None, void: np.ndarray
+    ) -> tuple[np.ndarray, ...] | None:
+        if state is None or self.replan_every == 1:
+            return state
+        if len(state[0]) != len(void):
+            raise ValueError(f"state holds the plans of {len(state[0])} envs, but there are {len(void)}.")
+        return (np.where(void[:, None], -1, state[0]),)
 
     def plan(self, observation: ArrayLike, action_masks: ArrayLike | None = None) -> Plan:
         """Search to the full depth, and imagine the best path."""
         observations, is_batch = self._raw_batch(observation)
         roots, unit = self.roots(observations, action_masks), float(self.scales.reward_unit)
-        action_values, branches = self.search(roots, self.rule, self.q_net)
-        states, rewards = [roots.states], np.zeros(branches.shape)
-        length, running = np.zeros(len(branches), np.int64), np.ones(len(branches), bool)
-        for level in range(branches.shape[1]):
-            step = self.dynamics.step(states[-1], branches[:, level], with_bonus=False)
-            states.append(np.where(running[:, None], step.children, states[-1]))
-            branches[~running, level] = branches[~running, level - 1]
-            rewards[running, level] = step.rewards[running] * unit
-            length, running = length + running, running & (step.continues > 0)
-
-        imagined = self.scales.to_observations(np.stack(states, 1))
+        result = self.best(roots, self.rule)
+        branches, states, rewards, length = imagine(self.model, roots.states, result.actions)
+        imagined, action_values = self.scales.to_observations(states), result.action_values * unit
         imagined[:, 0] = observations
-        action_values = action_values * unit
-        plan = Plan(
-            self.actions.to_actions(branches), imagined, rewards, length, action_values.max(1), action_values
-        )
+        value = action_values[np.arange(len(branches)), branches[:, 0]]
+        plan = Plan(self.actions.to_actions(branches), imagined, rewards * unit, length, value, action_values)
         return plan if is_batch else Plan(*(field[0] for field in plan))
 
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        names = "observation_space", "action_space", *NETWORK_SETTINGS, "search_settings", "normalization"
-        return {name: getattr(self, name) for name in names}
+
+def layer_sizes(net_arch: Sequence[int] | None) -> list[int]:
+    return [64, 64] if net_arch is None else [check_count("net_arch", size) for size in net_arch]

@@ -35,9 +35,6 @@ class RawPolicy(BasePolicy):
         self.normalization = normalization
 
     @abstractmethod
-    def _best(self, observations: np.ndarray, action_masks: ArrayLike | None) -> np.ndarray:
-        """``[N]``, the branch to take for each of a batch of observations in the env's own units."""
-
     def predict(
         self,
         observation: np.ndarray | dict[str, np.ndarray],
@@ -46,10 +43,13 @@ class RawPolicy(BasePolicy):
         deterministic: bool = False,
         action_masks: ArrayLike | None = None,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        """The best action. The policy itself never acts at random."""
-        observations, is_batch = self._raw_batch(observation)
-        actions = self.actions.to_actions(self._best(observations, action_masks))
-        return (actions if is_batch else actions.squeeze(0)), state
+        """SB3's ``predict``, with sb3-contrib's masks."""
+
+    def without_plans(
+        self, state: tuple[np.ndarray, ...] | None, void: np.ndarray
+    ) -> tuple[np.ndarray, ...] | None:
+        """A state from :meth:`predict`, less any plans that it holds for the envs where ``void [N]`` is set."""
+        return state
 
     def _raw_batch(self, observation: Any) -> tuple[np.ndarray, bool]:
         observations, is_batch = self.codec.batch(observation)
@@ -60,7 +60,8 @@ class RawPolicy(BasePolicy):
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:
         assert isinstance(observation, th.Tensor)
-        return th.as_tensor(self.predict(observation.numpy(force=True))[0], device=observation.device)
+        actions, _ = self.predict(observation.numpy(force=True), deterministic=deterministic)
+        return th.as_tensor(actions, device=observation.device)
 
     def forward(self, obs: PyTorchObs, deterministic: bool = True) -> th.Tensor:
         return self._predict(obs, deterministic)

@@ -1,5 +1,6 @@
 """A replay buffer that knows which transitions follow one another, and which are new."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,13 +17,20 @@ _CHUNK = 4096
 
 
 class Transitions(NamedTuple):
-    """``N`` transitions in the env's own units. A time limit is not a termination."""
+    """``N`` transitions in the env's own units and actions, in the order in which they happened."""
 
     observations: np.ndarray
+    """``[N, ...]``"""
     actions: np.ndarray
+    """``[N]``"""
     rewards: np.ndarray
+    """``[N]``"""
     next_observations: np.ndarray
+    """``[N, ...]``. At an episode's end this is its last observation, not the first of the next."""
     terminations: np.ndarray
+    """``[N]`` booleans. A time limit is not a termination."""
+    next_masks: np.ndarray | None = None
+    """``[N, n_actions]`` booleans, the legal actions after each transition, for a Planner that fits."""
 
 
 class SequenceReplayBuffer(ReplayBuffer):
@@ -30,7 +38,11 @@ class SequenceReplayBuffer(ReplayBuffer):
 
     A transition's index is ``row * n_envs + env``. With ``optimize_memory_usage``, a next observation
     is stored only where no transition follows, so none is lost at an episode's end.
+
+    :ivar next_masks: Made only for logged transitions that have them.
     """
+
+    next_masks: np.ndarray | None = None
 
     def __init__(
         self,
@@ -99,10 +111,34 @@ class SequenceReplayBuffer(ReplayBuffer):
         else:
             self.next_observations[row] = next_obs.reshape(shape)
 
+        if self.next_masks is not None:
+            self.next_masks[row] = True
         self._open = self.dones[row] == 0
         self._fresh_rows = min(self._fresh_rows + 1, self.buffer_size)
         self.pos = (row + 1) % self.buffer_size
         self.full |= self.pos == 0
+
+    def feed(self, log: Transitions) -> Iterator[int]:
+        """Add logged transitions a row at a time, and yield how many are in.
+
+        Each env's column gets one unbroken part of the log. The first few are repeated to fill the last column.
+        """
+        if log.next_masks is not None and self.next_masks is None:
+            self.next_masks = np.ones((*self.followed.shape, log.next_masks.shape[1]), bool)
+        count, infos = len(log.rewards), [{}] * self.n_envs
+        rows = np.arange(count + -count % self.n_envs).reshape(self.n_envs, -1).T % count
+        for number, row in enumerate(rows, 1):
+            before, actions, rewards, after, terminations = (
+                field[row] for field in log[:5] if field is not None
+            )
+            self.add(before, after, actions, rewards, terminations, infos)
+            if self.next_masks is not None and log.next_masks is not None:
+                self.next_masks[self.pos - 1] = log.next_masks[row]
+            yield number * self.n_envs
+
+    def extend(self, log: Transitions) -> None:
+        """Add all of a log."""
+        deque(self.feed(log), maxlen=0)
 
     def latest(self, rows: int) -> np.ndarray:
         """The indices of the newest transitions, oldest first."""
@@ -131,6 +167,9 @@ class SequenceReplayBuffer(ReplayBuffer):
             self._next_observations(indices),
             self.dones.take(indices) > self.timeouts.take(indices),
         )
+
+    def masks_after(self, indices: np.ndarray) -> np.ndarray | None:
+        return None if self.next_masks is None else _take(self.next_masks, indices)
 
     def chunks(self, indices: np.ndarray) -> Iterator[Transitions]:
         """The transitions a few thousand at a time, since as one-hot vectors all of them may not fit."""

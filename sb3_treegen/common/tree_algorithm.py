@@ -1,28 +1,76 @@
-"""What every algorithm with a tree policy offers its user."""
+"""What the algorithms with a tree policy share: acting on plans, and learning a model and Q from replay."""
 
-from typing import Any
+from abc import abstractmethod
+from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
+from stable_baselines3.common.utils import configure_logger
 
-from sb3_treegen.common.algorithm import Algorithm
-from sb3_treegen.common.policies import SEARCH_SETTINGS, Plan, TreePolicy
+from sb3_treegen.checks import check_count, check_keys, check_number
+from sb3_treegen.common.exploration import HeldActions
+from sb3_treegen.common.logged import Log, read_log
+from sb3_treegen.common.model_training import ModelTrainer
+from sb3_treegen.common.plans import Plan
+from sb3_treegen.common.policies import FUNCTIONS, SEARCH_SETTINGS, Choose
+from sb3_treegen.common.q_policy import NETWORK_SETTINGS, QPolicy
+from sb3_treegen.common.replay_algorithm import ReplayAlgorithm
+from sb3_treegen.common.targets import corrections, q_targets
+from sb3_treegen.dynamics import Function
+from sb3_treegen.nets import descend, one_thread
+
+Self = TypeVar("Self", bound="TreeAlgorithm")
+
+TARGET_RATE = 0.05
+_MODEL_STEPS, _MODEL_RATE = 2, 3  # the model's gradient steps and learning rate, against the Q-network's
+_RECENT = 256  # transitions on which trust and the model's errors are measured at once
+_OFFLINE_UPDATES = 2_000, 20_000  # the fewest and the most that a log gets by default
+_OFFLINE_LOG_INTERVAL = 500
 
 
-class TreeAlgorithm(Algorithm):
-    """Keeps the policy's search settings current, and plans."""
+class TreeAlgorithm(ReplayAlgorithm):
+    """Keeps the policy's search settings current, plans, and trains what the search needs."""
 
-    policy: TreePolicy
+    policy: QPolicy
+    exploration_bonus: float
+    max_grad_norm: float | None
+    dynamics: Function | None = None
+    outcome: Function | None = None
+    _functions_given: tuple[str, ...] = ()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in SEARCH_SETTINGS and "policy" in self.__dict__:
             self.policy.set_search(**{**self.policy.search_settings, name: value})
         super().__setattr__(name, value)
+        if name in FUNCTIONS:
+            self._note_functions()
+
+    def _note_functions(self) -> None:
+        self._functions_given = tuple(name for name in FUNCTIONS if getattr(self, name) is not None)
 
     def _setup_model(self) -> None:
-        self._check_origin(TreePolicy)
+        default_policy = self.policy_aliases["MlpPolicy"]
+        assert issubclass(default_policy, QPolicy)
+        self._check_origin(default_policy)
+        if lost := [name for name in self._functions_given if name not in self.__dict__]:
+            # SB3 only warns, and the agent would act on a model that it never trained.
+            raise ValueError(
+                f"The saved {lost[0]} function cannot be restored. Pass it to load(), as {lost[0]}=."
+            )
+        self._note_functions()
+        if self.max_grad_norm is not None:
+            check_number("max_grad_norm", self.max_grad_norm, positive=True)
+        if self.policy_class is default_policy:
+            check_keys("policy_kwargs", self.policy_kwargs, NETWORK_SETTINGS)
         super()._setup_model()  # type: ignore[safe-super]
         self.policy.set_search(**{name: getattr(self, name) for name in SEARCH_SETTINGS})
         self._follow_normalization()
+        self.model_trainer = ModelTrainer(
+            self.policy, check_number("exploration_bonus", self.exploration_bonus)
+        )
+        self._held_actions = HeldActions(self.n_envs, self.policy.actions.n_branches)
+        self._pending = np.full((self.n_envs, 0), -1)
+        self._returns = np.full(self.n_envs, np.nan)  # unknown for an episode that began before a load
         if self.verbose:
             print(f"Using the {self.policy.search_form} search")
 
@@ -32,3 +80,128 @@ class TreeAlgorithm(Algorithm):
         :param action_masks: The first actions allowed, as ``[n_actions]`` booleans for each observation.
         """
         return self.policy.plan(observation, action_masks)
+
+    def learn_offline(self: Self, log: Log, gradient_steps: int | None = None) -> Self:
+        """Add logged transitions to the replay buffer and train on it, with no env step. Return the agent.
+
+        :param log: :class:`Transitions`, a dict or an ``.npz`` file with its names, or a replay buffer or its
+            file. It is in the env's own units, under ``VecNormalize`` too.
+        :param gradient_steps: None is one for each transition, within 2,000 and 20,000, times ``replay_ratio``.
+        """
+        transitions, replay = read_log(log, self.policy), self.replay_buffer
+        if (count := len(transitions.rewards)) > replay.buffer_size * replay.n_envs:
+            raise ValueError(f"The log has {count:,} transitions, and buffer_size is too small to hold them.")
+        if gradient_steps is None:
+            gradient_steps = max(self._updates_due(int(np.clip(count, *_OFFLINE_UPDATES))), 1)
+        gradient_steps = check_count("gradient_steps", gradient_steps)
+        if not self._custom_logger:
+            self._logger = configure_logger(
+                self.verbose, self.tensorboard_log, f"{type(self).__name__}_offline"
+            )
+        self.model_trainer.novelty.end_log(transitions.rewards, transitions.terminations)
+
+        # The log arrives over the first half, since trust is measured on transitions not yet trained on.
+        rows, added = replay.feed(transitions), 0
+        for update in range(1, gradient_steps + 1):
+            while added < count and (
+                added * gradient_steps < 2 * update * count or not self._has_enough_data
+            ):
+                added = next(rows)
+            self._update_current_progress_remaining(update - 1, gradient_steps)
+            self._learn_from_replay(1, self.batch_size)
+            if update % _OFFLINE_LOG_INTERVAL == 0 or update == gradient_steps:
+                self._record_model()
+                self.logger.dump(self._n_updates)
+        replay.end_sequences()
+        self._current_progress_remaining = 1.0
+        return self
+
+    def _falling_learning_rate(self, progress_remaining: float) -> float:
+        return max(4e-3 / (1 + self._n_updates / 1000), 2e-4)
+
+    def _learn_from_replay(self, gradient_steps: int, batch_size: int) -> None:
+        if not self.replay_buffer.size():
+            raise ValueError("There is nothing to train on: the replay buffer is empty.")
+        with one_thread():
+            self._take_in_fresh_transitions()
+            for _ in range(gradient_steps):
+                self._update(batch_size)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+
+    def _take_in_fresh_transitions(self) -> None:
+        """They measure trust now, while the model has yet to be trained on them."""
+        policy, trainer, replay = self.policy, self.model_trainer, self.replay_buffer
+        fresh = trainer.absorb(replay)[-_RECENT:]
+        if self._n_updates and len(fresh):
+            policy.trust_meter.update(*corrections(policy, trainer, trainer.steps(replay, fresh)))
+
+    def _update(self, batch_size: int) -> None:
+        policy, trainer, replay = self.policy, self.model_trainer, self.replay_buffer
+        learning_rate = self.lr_schedule(self._current_progress_remaining)
+        batches = self._rng.integers(replay.n_transitions, size=(_MODEL_STEPS, batch_size))
+        if trainer.novelty.bonus or not policy.knows_dynamics:
+            for batch in batches:
+                model_loss = trainer.train(replay, batch, _MODEL_RATE * learning_rate, self.max_grad_norm)
+            self.logger.record_mean("train/model_loss", model_loss)
+        self._n_updates += 1
+        self._update_q(batches[-1], learning_rate)
+        self.logger.record("train/learning_rate", learning_rate)
+
+    @abstractmethod
+    def _update_q(self, batch: np.ndarray, learning_rate: float) -> None:
+        """Train Q on the transitions at ``batch`` with :meth:`_regress_q`, and move its slow copy."""
+
+    def _regress_q(self, batch: np.ndarray, n_steps: int, learning_rate: float) -> float:
+        policy = self.policy
+        loss = policy.q_net.regress(
+            *q_targets(policy, self.model_trainer, self.replay_buffer, batch, n_steps)
+        )
+        descend(policy.optimizer, learning_rate, self.max_grad_norm)
+        return loss
+
+    def _branches(self, exploration_rate: float, choose: Choose) -> np.ndarray:
+        """``[n_envs]``: a held random action, the next of a plan, or the first of a newly chosen one."""
+        policy, is_ready = self.policy, self._n_updates or self._has_enough_data
+        branches = self._held_actions.draw(exploration_rate if is_ready else 1.0, self._rng)
+        pending, self._pending = self._pending, np.full((self.n_envs, policy.replan_every), -1)
+        if len(free := (branches < 0).nonzero()[0]):
+            roots = policy.roots(self._raw_observations[free])
+            branches[free], self._pending[free] = policy.act(roots, free, pending[free], choose)
+            overruled = branches[free] != policy.q_net.infer(roots.states).argmax(1)
+            self.logger.record_mean("search/overrule_rate", np.count_nonzero(overruled) / len(overruled))
+        return branches
+
+    def _on_reset(self) -> None:
+        for env in range(self.n_envs):
+            self._start_episode(env)
+        if self._functions_given:  # a fault in one should show before any env step is spent
+            self.policy.model.step_all(self.policy.roots(self._raw_observations).states)
+
+    def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
+        self._returns += rewards
+        for env in dones.nonzero()[0].tolist():
+            self.model_trainer.novelty.end_episode(self._returns[env])
+            self._start_episode(env)
+
+    def _start_episode(self, env: int) -> None:
+        self._returns[env], self._pending[env] = 0, -1
+        self._held_actions.release(env)
+
+    def _record_model(self) -> None:
+        trainer, replay = self.model_trainer, self.replay_buffer
+        self.logger.record("rollout/exploration_bonus", self.exploration_bonus * trainer.novelty.share)
+        self.logger.record("search/form", self.policy.search_form, exclude="tensorboard")
+        self.logger.record("model/trust", self.policy.rule.trust)
+        if self._n_updates and replay.size():
+            errors = trainer.errors_by_depth(
+                replay, replay.latest(_RECENT)[-_RECENT:], self.policy.rule.depth
+            )
+            for depth, error in enumerate(errors, 1):
+                self.logger.record(f"model/error_depth_{depth:02}", error)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_held_actions", "_pending", "_returns"]
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        parts = [f"model_trainer.{name}" for name in ("optimizer", "statistics", "novelty")]
+        return ["policy", "policy.optimizer", *parts], []

@@ -24,6 +24,10 @@ class TrustMeter(HostArrays):
         self.evidence = np.zeros(2)
 
     @property
+    def has_evidence(self) -> bool:
+        return bool(self.evidence[1])
+
+    @property
     def trust(self) -> float:
         covariance, variance = self.evidence.tolist()
         return min(max(covariance / variance, 0.0), 1.0) if variance else 0.0

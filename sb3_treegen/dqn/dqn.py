@@ -8,24 +8,17 @@ from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 
-from sb3_treegen.checks import check_count, check_keys, check_number
+from sb3_treegen.checks import check_count, check_number
 from sb3_treegen.common.arguments import policy_and_env
-from sb3_treegen.common.exploration import HeldActions
-from sb3_treegen.common.model_training import ModelTrainer
 from sb3_treegen.common.off_policy import SequenceAlgorithm
-from sb3_treegen.common.policies import NETWORK_SETTINGS, Trust
+from sb3_treegen.common.policies import Trust
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.common.saving import FORMAT_VERSION
-from sb3_treegen.common.tree_algorithm import TreeAlgorithm
+from sb3_treegen.common.tree_algorithm import TARGET_RATE, TreeAlgorithm
 from sb3_treegen.dqn.policies import MlpPolicy, TreeGenDQNPolicy
-from sb3_treegen.dqn.targets import corrections, q_targets
-from sb3_treegen.nets import descend, one_thread
+from sb3_treegen.dynamics import Function
 
 Self = TypeVar("Self", bound="TreeGenDQN")
-
-_MODEL_STEPS, _MODEL_RATE = 2, 3  # the model's gradient steps and learning rate, against the Q-network's
-_TARGET_RATE = 0.05
-_RECENT = 256  # transitions on which trust and the model's errors are measured at once
 
 
 class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
@@ -65,6 +58,12 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
     :param depth: Actions looked ahead; 1 is model-free.
     :param beam_width: Nodes kept at each level; None is the full tree.
     :param trust: How far the model counts against Q: ``"auto"`` to measure it, or a number in [0, 1].
+    :param replan_every: Actions taken from one plan, at most ``depth``.
+    :param dynamics: ``f(obs, actions) -> (next_obs, rewards, terminated[, next_masks])``, or its import
+        path, in place of the learned model.
+    :param outcome: ``g(obs, actions, next_obs) -> (rewards, terminated)``, or its import path, where only
+        that is known.
+    :param replay_ratio: Multiplies the updates. More take longer, and need fewer env steps.
     :param exploration_bonus: What a wholly new state earns at first, in typical rewards; 0 for no bonus.
     :param use_sde: Must be False, since the actions are discrete.
     """
@@ -104,6 +103,10 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         depth: int = 10,
         beam_width: int | None = 8,
         trust: Trust = "auto",
+        replan_every: int = 1,
+        dynamics: Function | None = None,
+        outcome: Function | None = None,
+        replay_ratio: float = 1.0,
         exploration_bonus: float = 2.0,
         use_sde: bool = False,
         _init_setup_model: bool = True,
@@ -140,7 +143,9 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
             exploration_final_eps,
         )
         self.depth, self.beam_width, self.trust = depth, beam_width, trust
+        self.replan_every, self.replay_ratio = replan_every, replay_ratio
         if _init_setup_model:
+            self.dynamics, self.outcome = dynamics, outcome
             self.format_version = FORMAT_VERSION
             self._setup_model()
 
@@ -150,21 +155,9 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         check_count("target_update_interval", self.target_update_interval)
         if self.tau is not None:
             check_number("tau", self.tau, 1, positive=True)
-        if self.max_grad_norm is not None:
-            check_number("max_grad_norm", self.max_grad_norm, positive=True)
-        if self.policy_class is MlpPolicy:
-            check_keys("policy_kwargs", self.policy_kwargs, NETWORK_SETTINGS)
         super()._setup_model()
         self.q_net, self.q_net_target = self.policy.q_net, self.policy.q_net_target
-        self.model_trainer = ModelTrainer(
-            self.policy, check_number("exploration_bonus", self.exploration_bonus)
-        )
-        self._held_actions = HeldActions(self.n_envs, self.policy.actions.n_branches)
-        self._returns = np.full(self.n_envs, np.nan)  # unknown for an episode that began before a load
         self._on_step()
-
-    def _falling_learning_rate(self, progress_remaining: float) -> float:
-        return max(4e-3 / (1 + self._n_updates / 1000), 2e-4)
 
     def _on_step(self) -> None:
         progress, fraction = 1 - self._current_progress_remaining, self.exploration_fraction
@@ -186,89 +179,25 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         )
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        if not self.replay_buffer.size():
-            raise ValueError("There is nothing to train on: the replay buffer is empty.")
-        with one_thread():
-            self._take_in_fresh_transitions()
-            for _ in range(gradient_steps):
-                self._update(batch_size)
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self._learn_from_replay(gradient_steps, batch_size)
 
-    def _take_in_fresh_transitions(self) -> None:
-        """They measure trust now, while the model has yet to be trained on them."""
-        policy, trainer, replay = self.policy, self.model_trainer, self.replay_buffer
-        fresh = trainer.absorb(replay)[-_RECENT:]
-        if self._n_updates and len(fresh):
-            policy.trust_meter.update(*corrections(policy, trainer, trainer.steps(replay, fresh)))
-
-    def _update(self, batch_size: int) -> None:
-        policy, trainer, replay = self.policy, self.model_trainer, self.replay_buffer
-        learning_rate = self.lr_schedule(self._current_progress_remaining)
-        for batch in self._rng.integers(replay.n_transitions, size=(_MODEL_STEPS, batch_size)):
-            model_loss = trainer.train(replay, batch, _MODEL_RATE * learning_rate, self.max_grad_norm)
-        loss = self.q_net.regress(*q_targets(policy, trainer, replay, batch, self.n_steps))
-        descend(policy.optimizer, learning_rate, self.max_grad_norm)
-        self._n_updates += 1
+    def _update_q(self, batch: np.ndarray, learning_rate: float) -> None:
+        self.logger.record_mean("train/loss", self._regress_q(batch, self.n_steps, learning_rate))
         if self._n_updates % self.target_update_interval == 0:
-            tau = self.tau or 1 - (1 - _TARGET_RATE) ** self.target_update_interval
+            tau = self.tau or 1 - (1 - TARGET_RATE) ** self.target_update_interval
             self.q_net_target.approach(self.q_net, tau)
-
-        self.logger.record_mean("train/loss", loss)
-        self.logger.record_mean("train/model_loss", model_loss)
-        self.logger.record("train/learning_rate", learning_rate)
 
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        is_ready = self._n_updates or self._has_enough_data
-        branches = self._held_actions.draw(self.exploration_rate if is_ready else 1.0, self._rng)
-        if (free := branches < 0).any():
-            observations = self._last_original_obs if self._vec_normalize_env else self._last_obs
-            assert isinstance(observations, np.ndarray)
-            roots = self.policy.roots(observations[free])
-            branches[free] = best = self.policy.best_branches(roots)
-            overruled = best != self.q_net.infer(roots.states).argmax(1)
-            self.logger.record_mean("search/overrule_rate", np.count_nonzero(overruled) / len(best))
+        branches = self._branches(self.exploration_rate, self.policy.chooser(deterministic=True))
         actions = self.policy.actions.to_actions(branches)
         return actions, actions
 
-    def _on_reset(self) -> None:
-        for env in range(self.n_envs):
-            self._start_episode(env)
-
-    def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
-        self._returns += rewards
-        for env in dones.nonzero()[0].tolist():
-            self.model_trainer.novelty.end_episode(self._returns[env])
-            self._start_episode(env)
-
-    def _start_episode(self, env: int) -> None:
-        self._returns[env] = 0
-        self._held_actions.release(env)
-
     def dump_logs(self) -> None:
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
-        self.logger.record(
-            "rollout/exploration_bonus", self.exploration_bonus * self.model_trainer.novelty.share
-        )
-        self.logger.record("search/form", self.policy.search_form, exclude="tensorboard")
-        self.logger.record("model/trust", self.policy.rule.trust)
-        if self._n_updates and self.replay_buffer.size():
-            starts = self.replay_buffer.latest(_RECENT)[-_RECENT:]
-            errors = self.model_trainer.errors_by_depth(self.replay_buffer, starts, self.policy.rule.depth)
-            for depth, error in enumerate(errors, 1):
-                self.logger.record(f"model/error_depth_{depth:02}", error)
+        self._record_model()
         super().dump_logs()
 
     def _excluded_save_params(self) -> list[str]:
-        return [
-            *super()._excluded_save_params(),
-            "q_net",
-            "q_net_target",
-            "_held_actions",
-            "_returns",
-        ]
-
-    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        parts = [f"model_trainer.{name}" for name in ("optimizer", "statistics", "novelty")]
-        return ["policy", "policy.optimizer", *parts], []
+        return [*super()._excluded_save_params(), "q_net", "q_net_target"]

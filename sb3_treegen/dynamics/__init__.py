@@ -1,6 +1,18 @@
 """Transition models, which give the search all children of a state."""
 
+from sb3_treegen.dynamics.base import Dynamics, Outcomes, Steps
 from sb3_treegen.dynamics.fences import find_fences
-from sb3_treegen.dynamics.learned import LearnedDynamics, Steps
+from sb3_treegen.dynamics.functions import Function
+from sb3_treegen.dynamics.known import KnownDynamics, KnownOutcome
+from sb3_treegen.dynamics.learned import LearnedDynamics
 
-__all__ = ["LearnedDynamics", "Steps", "find_fences"]
+__all__ = [
+    "Dynamics",
+    "Function",
+    "KnownDynamics",
+    "KnownOutcome",
+    "LearnedDynamics",
+    "Outcomes",
+    "Steps",
+    "find_fences",
+]

@@ -1,6 +1,10 @@
-"""The tasks of Katayama et al. (2000), registered with Gymnasium."""
+"""The tasks of Katayama et al. (2000), registered with Gymnasium, and MountainCar's known dynamics."""
 
 import gymnasium as gym
+
+from sb3_treegen.envs.mountain_car import mountain_car_dynamics
+
+__all__ = ["PUDDLE_WORLD", "SUTTON_ACROBOT", "mountain_car_dynamics"]
 
 PUDDLE_WORLD, SUTTON_ACROBOT = "sb3_treegen/PuddleWorld-v0", "sb3_treegen/SuttonAcrobot-v0"
 

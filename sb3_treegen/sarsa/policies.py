@@ -81,11 +81,21 @@ class HaarPolicy(RawPolicy):
         values = self.forest.values(observations) + self.initial_value.item()
         return values if is_batch else values[0]
 
-    def _best(self, observations: np.ndarray, action_masks: ArrayLike | None) -> np.ndarray:
+    def predict(
+        self,
+        observation: np.ndarray | dict[str, np.ndarray],
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: ArrayLike | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The best action. The policy itself never acts at random."""
+        observations, is_batch = self._raw_batch(observation)
         values = self.forest.values(observations)
         if action_masks is not None:
             values[~self.actions.masks(action_masks, len(values))] = -np.inf
-        return values.argmax(1)
+        actions = self.actions.to_actions(values.argmax(1))
+        return (actions if is_batch else actions.squeeze(0)), state
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         names = "observation_space", "action_space", *BASIS_SETTINGS, "max_nodes", "normalization"

@@ -7,11 +7,12 @@ and ``D`` for the depth.
 from sb3_treegen.search.compiled import compiled_search
 from sb3_treegen.search.general import general_search
 from sb3_treegen.search.residual import ResidualModel, compiled_step, decode_all
-from sb3_treegen.search.types import NODE_LIMIT, Expansion, Roots, Rule, SearchResult, check_tree_size
+from sb3_treegen.search.types import NODE_LIMIT, Expansion, Leaves, Roots, Rule, SearchResult, check_tree_size
 
 __all__ = [
     "NODE_LIMIT",
     "Expansion",
+    "Leaves",
     "ResidualModel",
     "Roots",
     "Rule",

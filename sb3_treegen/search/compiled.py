@@ -8,7 +8,7 @@ from numba import njit
 from sb3_treegen.nets.kernels import Layers, forward
 from sb3_treegen.search.beam import beam
 from sb3_treegen.search.residual import ResidualModel, decode_one
-from sb3_treegen.search.types import Roots, Rule, SearchResult, check_tree_size
+from sb3_treegen.search.types import Leaves, Roots, Rule, SearchResult, check_tree_size, join_leaves
 
 TILE = 64  # nodes expanded at once: enough to fill BLAS, few enough to stay in the cache
 
@@ -38,6 +38,7 @@ class _Job(NamedTuple):
     gamma: float
     trust: float
     greedy: bool
+    keep_leaves: bool
 
 
 _NO_MASKS, _NO_NOISE = np.empty((0, 0), bool), np.empty((0, 0, 0), np.float32)
@@ -52,14 +53,19 @@ def compiled_search(model: ResidualModel, q_net: Layers, rule: Rule, roots: Root
     masks = _NO_MASKS if roots.masks is None else roots.masks
     noise = _NO_NOISE if roots.noise is None else roots.noise
     settings = rule.depth, rule.beam_width or 0, float(rule.gamma), float(rule.trust), rule.greedy
-    return SearchResult(*_search(_Job(model, q_net, roots.states, masks, noise, *settings)))
+    action_values, actions, kept = _search(
+        _Job(model, q_net, roots.states, masks, noise, *settings, rule.keep_leaves)
+    )
+    tiles = [Leaves(x.roots, x.paths[:, :-1], x.states, x.values, x.totals, x.weights) for x in kept]
+    return SearchResult(action_values, actions, join_leaves(tiles) if tiles else None)
 
 
 @njit(cache=True)
-def _search(job: _Job) -> tuple[np.ndarray, np.ndarray]:
+def _search(job: _Job) -> tuple[np.ndarray, np.ndarray, list[_Nodes]]:
     n_roots, pool = len(job.states), TILE if job.greedy else 1
     action_values = np.full((n_roots, job.q_net.sizes[-1]), -np.inf)
     actions = np.zeros((n_roots, job.depth), np.int64)
+    leaves = []
     for first in range(0, n_roots, pool):
         stack = [_plant(job, first, min(first + pool, n_roots))]
         while stack:
@@ -68,6 +74,8 @@ def _search(job: _Job) -> tuple[np.ndarray, np.ndarray]:
                 nodes = _children(job, nodes)
             if nodes.level == job.depth - 1:
                 _back_up(nodes, action_values, actions)
+                if job.keep_leaves:
+                    leaves.append(nodes)
             elif job.greedy or len(nodes.roots) <= (job.beam_width or TILE):
                 stack.append(nodes)
             elif job.beam_width:
@@ -75,7 +83,7 @@ def _search(job: _Job) -> tuple[np.ndarray, np.ndarray]:
             else:
                 for start in range((len(nodes.roots) - 1) // TILE * TILE, -1, -TILE):
                     stack.append(_take(nodes, np.arange(start, min(start + TILE, len(nodes.roots)))))
-    return action_values, actions
+    return action_values, actions, leaves
 
 
 @njit(cache=True)

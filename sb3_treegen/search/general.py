@@ -10,7 +10,16 @@ from typing import NamedTuple
 
 import torch as th
 
-from sb3_treegen.search.types import Evaluate, Expand, Roots, Rule, SearchResult, check_tree_size
+from sb3_treegen.search.types import (
+    Evaluate,
+    Expand,
+    Leaves,
+    Roots,
+    Rule,
+    SearchResult,
+    check_tree_size,
+    join_leaves,
+)
 
 TILE = 8192  # nodes of a full tree that are expanded at once
 
@@ -25,6 +34,11 @@ class _Nodes(NamedTuple):
     def scores(self) -> th.Tensor:
         return self.totals + self.weights * self.values.amax(-1)
 
+    def as_leaves(self) -> Leaves:
+        states, values, paths, totals, weights = (x.numpy(force=True) for x in self)
+        exist = (totals != -inf).nonzero()
+        return Leaves(exist[0], *(x[exist] for x in (paths, states, values, totals, weights)))
+
 
 @th.no_grad()
 def general_search(
@@ -37,12 +51,14 @@ def general_search(
     check_tree_size(rule, values.shape[1])
     if masks is not None:
         values = values.masked_fill(~masks, -inf)
-    if rule.depth == 1:
-        return SearchResult(values.numpy(force=True), values.argmax(1, keepdim=True).numpy(force=True))
-
     zeros = th.zeros_like(values[:, :1])
     nodes = _Nodes(states[:, None], values[:, None], zeros.long()[..., None][..., :0], zeros, zeros + 1)
-    action_values, actions = th.full_like(values, -inf), zeros.long().expand(-1, rule.depth)
+    if rule.depth == 1:
+        best = values.argmax(1, keepdim=True)
+        only = nodes.as_leaves() if rule.keep_leaves else None
+        return SearchResult(values.numpy(force=True), best.numpy(force=True), only)
+
+    action_values, actions, tiles = th.full_like(values, -inf), zeros.long().expand(-1, rule.depth), []
     for leaves in _leaves(expand, evaluate, rule, nodes, noise):
         scores = leaves.scores()
         score, best = scores.max(1, keepdim=True)
@@ -50,7 +66,10 @@ def general_search(
         improved = score > action_values.amax(1, keepdim=True)
         actions = th.where(improved, paths.take_along_dim(best[..., None], 1)[:, 0], actions)
         action_values = action_values.scatter_reduce(1, leaves.paths[..., 0], scores, "amax")
-    return SearchResult(action_values.numpy(force=True), actions.numpy(force=True))
+        if rule.keep_leaves:
+            tiles.append(leaves.as_leaves())
+    kept = join_leaves(tiles) if tiles else None
+    return SearchResult(action_values.numpy(force=True), actions.numpy(force=True), kept)
 
 
 def _leaves(

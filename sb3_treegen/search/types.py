@@ -1,6 +1,6 @@
 """What the search is given and what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,7 @@ class Rule(NamedTuple):
         counts, after a termination or at no trust, has one child alone, that of Q's best action.
     :param greedy: Treat every node so, the root too. The tree is then one path that follows Q, whose
         value gains nothing from picking the luckiest of many errors.
+    :param keep_leaves: Return the last level too, for a caller that scores it again.
     """
 
     depth: int
@@ -50,6 +51,7 @@ class Rule(NamedTuple):
     gamma: float
     trust: float
     greedy: bool = False
+    keep_leaves: bool = False
 
 
 class Roots(NamedTuple):
@@ -65,29 +67,71 @@ class Roots(NamedTuple):
     masks: np.ndarray | None = None
     noise: np.ndarray | None = None
 
+    def take(self, rows: np.ndarray) -> "Roots":
+        states, masks, noise = (None if x is None else x[rows] for x in self)
+        assert states is not None
+        return Roots(states, masks, noise)
+
+
+class Leaves(NamedTuple):
+    """The ``K`` nodes of the last level of all trees, in the order of their roots and then of their paths.
+
+    :param roots: ``[K]``, whose tree each is in.
+    :param paths: ``[K, D - 1]``, the actions from the root.
+    :param states: ``[K, S]``
+    :param values: ``[K, A]``, and minus infinity for an illegal action.
+    :param totals: ``[K]``, what the path has backed up so far.
+    :param weights: ``[K]``, how much the node's own values count.
+    """
+
+    roots: np.ndarray
+    paths: np.ndarray
+    states: np.ndarray
+    values: np.ndarray
+    totals: np.ndarray
+    weights: np.ndarray
+
+    def scores(self) -> np.ndarray:
+        """``[K, A]``, what each path backs up with each last action, and minus infinity for an illegal one."""
+        legal = self.values > -np.inf
+        scores = self.totals[:, None] + self.weights[:, None] * np.where(legal, self.values, 0)
+        return np.where(legal, scores, -np.inf)
+
+
+def join_leaves(tiles: Sequence[Leaves]) -> Leaves:
+    """Tiles in the order of their paths, as one."""
+    if len(tiles) == 1:
+        return tiles[0]
+    fields = [np.concatenate(parts) for parts in zip(*tiles, strict=True)]
+    order = fields[0].argsort(kind="stable")
+    return Leaves(*(field[order] for field in fields))
+
 
 class SearchResult(NamedTuple):
     """The outcome of a search from ``N`` roots.
 
     :param action_values: ``[N, A]`` in float64, and minus infinity for an action not tried.
     :param actions: ``[N, D]``, the best path, and of equally good paths the first.
+    :param leaves: If the rule keeps them.
     """
 
     action_values: np.ndarray
     actions: np.ndarray
+    leaves: Leaves | None = None
 
 
 def check_tree_size(rule: Rule, n_actions: int) -> None:
-    """Refuse a tree of more than ``NODE_LIMIT`` nodes."""
+    """Refuse a tree of more than ``NODE_LIMIT`` nodes, or a tenth of that if its leaves are kept."""
+    limit = NODE_LIMIT // 10 if rule.keep_leaves else NODE_LIMIT
     n_actions = 1 if rule.greedy else n_actions
     kept = nodes = 1
     for _ in range(rule.depth - 1):
         kept *= n_actions
         nodes += kept
-        if nodes > NODE_LIMIT:
+        if nodes > limit:
             raise ValueError(
                 f"depth={rule.depth} with {n_actions} actions and beam_width={rule.beam_width} makes a tree "
-                f"of more than {NODE_LIMIT:,} nodes. Set a beam_width such as 16, or lower the depth."
+                f"of more than {limit:,} nodes. Set a beam_width such as 16, or lower the depth."
             )
         if rule.beam_width is not None:
             kept = min(kept, max(rule.beam_width, n_actions))

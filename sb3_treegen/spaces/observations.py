@@ -44,11 +44,15 @@ class ObservationCodec:
             raise ValueError(f"The observation has shape {array.shape}, but the space's is {shape}.")
         if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
             raise ValueError(f"The observation must hold finite numbers, but is {array}.")
-        if isinstance(self.space, spaces.Discrete):
-            index = array - self.space.start
-            if ((index < 0) | (index >= self.size) | (index % 1 != 0)).any():
-                raise ValueError(f"The observation {array} is outside {self.space}.")
+        self.check_members(array, "The observation")
         return (array if is_batch else array[None]), is_batch
+
+    def check_members(self, observations: np.ndarray, name: str) -> None:
+        """Refuse a Discrete observation that the space lacks. A Box's bounds are not held to."""
+        if isinstance(self.space, spaces.Discrete):
+            index = observations - self.space.start
+            if (outside := (index < 0) | (index >= self.size) | (index % 1 != 0)).any():
+                raise ValueError(f"{name} {observations[outside][0]} is outside {self.space}.")
 
     def to_vectors(self, observations: np.ndarray) -> np.ndarray:
         """``[N, S]`` for ``N`` observations."""

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from sb3_treegen.dqn.targets import corrections, q_targets
+from sb3_treegen.common.targets import corrections, q_targets
 from tests.worlds import quick
 
 
@@ -19,7 +19,7 @@ class ByHand:
         return index < len(self.paid) and self.episode[index] == self.episode[start]
 
     def step(self, state, action):
-        return [x[0] for x in self.model.policy.dynamics.step(state[None], np.array([action]))]
+        return [x[0] for x in self.model.policy.dynamics.step(state[None], np.array([action]))[:3]]
 
     def error(self, start, index):
         if not self.is_in_episode(start, index):

@@ -1,4 +1,4 @@
-"""What TreeGenDQN's Q-network is trained towards."""
+"""What the Q-network is trained towards."""
 
 import math
 from typing import NamedTuple
@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_treegen.common.model_training import ModelTrainer
+from sb3_treegen.common.policies import TreePolicy
+from sb3_treegen.common.q_policy import QPolicy
 from sb3_treegen.common.replay import SequenceReplayBuffer
-from sb3_treegen.dqn.policies import TreeGenDQNPolicy
 from sb3_treegen.dynamics import Steps
 from sb3_treegen.search import Roots, Rule
 
@@ -21,7 +22,7 @@ class Regression(NamedTuple):
 
 
 def q_targets(
-    policy: TreeGenDQNPolicy,
+    policy: QPolicy,
     trainer: ModelTrainer,
     replay: SequenceReplayBuffer,
     starts: np.ndarray,
@@ -52,23 +53,25 @@ def q_targets(
         targets[taken] = reward + discount * _values(policy, rule, Roots(outcome))
         return Regression(states, targets, weights)
 
-    errors = (policy.dynamics.errors(flat).reshape(real.states.shape) * valid[..., None]).swapaxes(0, 1)
-    children, rewards, continues = policy.dynamics.step_all(states)
+    errors = (policy.model.errors(flat).reshape(real.states.shape) * valid[..., None]).swapaxes(0, 1)
+    children, rewards, continues, masks = policy.model.step_all(states)
     children += errors[:, :1]
     noise = np.repeat(errors[:, None, 1 : rule.depth], n_actions, axis=1)
     children[taken], noise[taken] = outcome, errors[:, n_steps:]
-    roots = Roots(children.reshape(targets.size, -1), noise=noise.reshape(targets.size, *noise.shape[2:]))
+    continues[taken] = discount
+    children = np.where(continues[..., None] > 0, children, states[:, None])  # step nothing past its end
+    roots = Roots(
+        *(x if x is None else x.reshape(targets.size, *x.shape[2:]) for x in (children, masks, noise))
+    )
     values = _values(policy, rule, roots).reshape(targets.shape)
     targets[:] = rewards + rule.gamma * continues * values
     targets[taken] = reward + discount * values[taken]
     return Regression(states, targets, weights)
 
 
-def corrections(
-    policy: TreeGenDQNPolicy, trainer: ModelTrainer, real: Steps
-) -> tuple[np.ndarray, np.ndarray]:
+def corrections(policy: TreePolicy, trainer: ModelTrainer, real: Steps) -> tuple[np.ndarray, np.ndarray]:
     """How much Q would change by looking one step ahead: on the real outcomes, and on the model's."""
-    imagined, gamma = policy.dynamics.step(real.states, real.actions), policy.rule.gamma
+    imagined, gamma = policy.model.step(real.states, real.actions), policy.rule.gamma
     states = np.concatenate([real.states, real.next_states, imagined.children])
     values = policy.q_net.infer(states).reshape(3, len(real.states), -1)
     q, (_, after_real, after_imagined) = values[0, np.arange(len(real.states)), real.actions], values.max(2)
@@ -85,5 +88,5 @@ def _target_rule(acting: Rule) -> Rule:
     return acting._replace(depth=int(min(acting.depth, useful)), greedy=True)
 
 
-def _values(policy: TreeGenDQNPolicy, rule: Rule, roots: Roots) -> np.ndarray:
+def _values(policy: QPolicy, rule: Rule, roots: Roots) -> np.ndarray:
     return policy.search(roots, rule, policy.q_net_target).action_values.max(1)

@@ -1,0 +1,51 @@
+"""A tree policy that learns its own action values."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.type_aliases import Schedule
+
+from sb3_treegen.common.extracted import ExtractedMlp
+from sb3_treegen.common.policies import TreePolicy
+from sb3_treegen.nets import Mlp
+
+NETWORK_SETTINGS = (
+    "net_arch",
+    "activation_fn",
+    "optimizer_class",
+    "optimizer_kwargs",
+    "features_extractor_class",
+    "features_extractor_kwargs",
+)
+
+
+class QPolicy(TreePolicy):
+    """Adds a Q-network, and a slow copy of it for training targets."""
+
+    q_net: Mlp
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(observation_space, action_space, **kwargs)
+        self.q_net = self._make_net(self.net_arch)
+        self.q_net_target = copy.deepcopy(self.q_net, {id(self.scales): self.scales}).requires_grad_(False)
+        self.optimizer = self.make_optimizer(self.q_net)
+
+    def _make_net(self, net_arch: Sequence[int]) -> Mlp:
+        """A network from states to one number for each action."""
+        sizes = [*net_arch, self.actions.n_branches]
+        if self.features_extractor_class is FlattenExtractor and not self.features_extractor_kwargs:
+            return Mlp([self.codec.size, *sizes], self.activation_fn)
+        return ExtractedMlp(self.make_features_extractor(), self.scales, sizes, self.activation_fn)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        names = "observation_space", "action_space", *NETWORK_SETTINGS, "search_settings", "normalization"
+        return {**{name: getattr(self, name) for name in names}, "lr_schedule": self._dummy_schedule}

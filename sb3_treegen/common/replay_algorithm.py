@@ -1,0 +1,135 @@
+"""An algorithm that keeps its transitions, and never loses or invents one."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.save_util import load_from_pkl, save_to_pkl
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_treegen.checks import check_count, check_number
+from sb3_treegen.common.algorithm import Algorithm
+from sb3_treegen.common.logged import check_spaces, read_log
+from sb3_treegen.common.replay import SequenceReplayBuffer
+from sb3_treegen.common.saving import Destination, replacing
+
+
+class ReplayAlgorithm(Algorithm):
+    """Collects raw transitions into a :class:`SequenceReplayBuffer`, with every break in them marked.
+
+    A value function shrugs off a few false transitions, but a transition model learns them as jumps.
+    """
+
+    replay_buffer: SequenceReplayBuffer
+    buffer_size: int
+    batch_size: int
+    learning_starts: int
+    replay_ratio: float
+    _updates_owed = 0.0
+    _store_transition: Any = OffPolicyAlgorithm._store_transition
+
+    def _check_replay_settings(self) -> None:
+        for name, least in {"buffer_size": 1, "batch_size": 1, "learning_starts": 0}.items():
+            setattr(self, name, check_count(name, getattr(self, name), least))
+        check_number("replay_ratio", self.replay_ratio, positive=True)
+
+    def _make_replay(self, size: int) -> SequenceReplayBuffer:
+        return SequenceReplayBuffer(size, self.observation_space, self.action_space, self.device, self.n_envs)
+
+    @abstractmethod
+    def _on_reset(self) -> None:
+        """Called when all envs have been reset."""
+
+    @abstractmethod
+    def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
+        """Called with each step's raw rewards, once it is stored."""
+
+    @property
+    def _has_enough_data(self) -> bool:
+        replay = self.replay_buffer
+        return replay.full or replay.n_transitions >= max(self.learning_starts, 1)
+
+    @property
+    def _raw_observations(self) -> np.ndarray:
+        observations = self._last_original_obs if self._vec_normalize_env else self._last_obs
+        assert isinstance(observations, np.ndarray)
+        return observations
+
+    def _updates_due(self, updates: int) -> int:
+        """``replay_ratio`` times as many, with the fraction carried over."""
+        due, self._updates_owed = divmod(self._updates_owed + self.replay_ratio * updates, 1)
+        return int(due)
+
+    def _setup_learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        reset_num_timesteps: bool = True,
+        tb_log_name: str = "run",
+        progress_bar: bool = False,
+    ) -> tuple[int, BaseCallback]:
+        total_timesteps = self._check_learning(total_timesteps)
+        resets = reset_num_timesteps or self._last_obs is None
+        self.replay_buffer.end_sequences()
+        # The off-policy base would mark the last transition as a termination, to the same end.
+        total_timesteps, callback = BaseAlgorithm._setup_learn(
+            self, total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        )
+        if resets:
+            self._on_reset()
+        return total_timesteps, callback
+
+    def _take_step(self, env: VecEnv, actions: np.ndarray, callback: BaseCallback) -> tuple[np.ndarray, bool]:
+        """Step, call back, and store the step even if the callback stops training.
+
+        :return: Which episodes ended, and whether to go on.
+        """
+        try:
+            new_obs, rewards, dones, infos = env.step(actions)
+            assert isinstance(new_obs, np.ndarray)
+            self._check_finite(new_obs, rewards, infos)
+            self.num_timesteps += env.num_envs
+            callback.update_locals(locals())
+            continue_training = callback.on_step()
+            self._store_transition(self.replay_buffer, actions, new_obs, rewards, dones, infos)
+        except BaseException:
+            self._last_obs = None  # the env may have moved on, so the next learn() must reset it
+            raise
+        normalizer = self._vec_normalize_env
+        self._update_info_buffer(infos, dones)
+        self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
+        self._on_transition(normalizer.get_original_reward() if normalizer else rewards, dones)
+        return dones, continue_training
+
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        super().set_env(env, force_reset)
+        self.replay_buffer.end_sequences()
+
+    def save_replay_buffer(self, path: Destination) -> None:
+        """Save the replay buffer. If that fails, an earlier file stays whole."""
+        with replacing(path, ".pkl") as draft:
+            save_to_pkl(draft, self.replay_buffer, self.verbose)
+
+    def load_replay_buffer(self, path: Destination, truncate_last_traj: bool = True) -> None:
+        """Replace the replay buffer by a saved one, ours or stock DQN's. No sequence runs on from it."""
+        replay = load_from_pkl(path, self.verbose)
+        if not isinstance(replay, ReplayBuffer):
+            raise ValueError(f"{path} holds a {type(replay).__name__}, not a replay buffer.")
+        check_spaces(replay, self.policy)
+        if not isinstance(replay, SequenceReplayBuffer):
+            log = read_log(replay, self.policy)
+            replay = self._make_replay(max(self.buffer_size, len(log.rewards) + self.n_envs))
+            replay.extend(log)
+            replay.end_sequences()
+        if replay.n_envs != self.n_envs:
+            raise ValueError(
+                f"The replay buffer's n_envs is {replay.n_envs}, but the agent's is {self.n_envs}. "
+                "learn_offline() takes a buffer of any number of envs."
+            )
+        replay.device = self.device
+        self.replay_buffer = replay

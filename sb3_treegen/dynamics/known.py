@@ -1,0 +1,81 @@
+"""Transition models made of what a user knows, in the env's own units."""
+
+import numpy as np
+import torch as th
+
+from sb3_treegen.dynamics.base import Dynamics, Outcomes
+from sb3_treegen.dynamics.functions import CheckedFunction, Function
+from sb3_treegen.dynamics.learned import LearnedDynamics
+from sb3_treegen.search import Expansion
+from sb3_treegen.spaces import ActionCodec, Scales
+
+
+class _Known(Dynamics):
+    """Lies over a learned model, which gives whatever the user's function does not."""
+
+    def __init__(self, learned: LearnedDynamics, scales: Scales, actions: ActionCodec) -> None:
+        self._learned, self._scales, self._actions = learned, scales, actions
+        self.n_actions, self.one_hots = learned.n_actions, learned.one_hots
+
+    def compiled(self) -> None:
+        return None
+
+    def expand(self, states: th.Tensor) -> Expansion:
+        """An ended path stays at its last parent, so that the function is never asked to step past an end."""
+        parents = states.numpy(force=True)
+        outcomes = self.step_all(parents)
+        children = np.where(outcomes.continues[..., None] > 0, outcomes.children, parents[:, None])
+        arrays = (x for x in outcomes._replace(children=children) if x is not None)
+        return Expansion(*(th.as_tensor(x, device=states.device) for x in arrays))
+
+    def _call(
+        self, function: CheckedFunction, states: np.ndarray, actions: np.ndarray, *children: np.ndarray
+    ) -> list[np.ndarray]:
+        before, *after = (self._scales.to_observations(x) for x in (states, *children))
+        return function(self._learned.net.flat.device, before, self._actions.to_actions(actions), *after)
+
+    def _outcomes(
+        self,
+        children: np.ndarray,
+        bonuses: np.ndarray | float,
+        rewards: np.ndarray,
+        terminated: np.ndarray,
+        masks: np.ndarray | None = None,
+    ) -> Outcomes:
+        paid = (rewards / float(self._scales.reward_unit) + bonuses).astype(np.float32)
+        legal = None if masks is None else masks.astype(bool)
+        return Outcomes(children, paid, (terminated == 0).astype(np.float32), legal).ending_at_dead_ends()
+
+
+class KnownDynamics(_Known):
+    """``function(obs, actions) -> (next_obs, rewards, terminated[, next_masks])``. Only novelty is learned."""
+
+    def __init__(
+        self, function: Function, learned: LearnedDynamics, scales: Scales, actions: ActionCodec
+    ) -> None:
+        super().__init__(learned, scales, actions)
+        shape = scales.codec.space.shape or ()
+        shapes = {"next_obs": shape, "rewards": (), "terminated": (), "next_masks": (self.n_actions,)}
+        self._function = CheckedFunction("dynamics", function, shapes, n_required=3)
+
+    def step(self, states: np.ndarray, actions: np.ndarray, *, with_bonus: bool = True) -> Outcomes:
+        next_observations, *rest = self._call(self._function, states, actions)
+        self._scales.codec.check_members(next_observations, "The next_obs from dynamics")
+        is_paid = with_bonus and self._learned.bonus
+        bonuses = self._learned.step(states, actions, with_reward=False).rewards if is_paid else 0.0
+        return self._outcomes(self._scales.to_states(next_observations), bonuses, *rest)
+
+
+class KnownOutcome(_Known):
+    """``function(obs, actions, next_obs) -> (rewards, terminated)``, under learned transitions."""
+
+    def __init__(
+        self, function: Function, learned: LearnedDynamics, scales: Scales, actions: ActionCodec
+    ) -> None:
+        super().__init__(learned, scales, actions)
+        self._function = CheckedFunction("outcome", function, {"rewards": (), "terminated": ()}, n_required=2)
+
+    def step(self, states: np.ndarray, actions: np.ndarray, *, with_bonus: bool = True) -> Outcomes:
+        learned = self._learned.step(states, actions, with_bonus=with_bonus, with_reward=False)
+        rewards, terminated = self._call(self._function, states, actions, learned.children)
+        return self._outcomes(learned.children, learned.rewards, rewards, terminated, learned.masks)
