@@ -5,7 +5,9 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_treegen import TreeGenDQN
+from sb3_treegen import TreeGenA2C, TreeGenDQN
+
+ALGORITHMS = [TreeGenDQN, TreeGenA2C]
 
 
 class Corridor(gym.Env):
@@ -53,9 +55,43 @@ class Clock(gym.Env):
         return observation, 1.0, ends and self.terminates, ends and not self.terminates, {}
 
 
-def quick(env="CartPole-v1", **settings):
+class RandomMdp(gym.Env):
+    """Random tables of next states, rewards, terminations and legal actions. Neither space starts at 0."""
+
+    observation_space = spaces.Discrete(9, start=3)
+    action_space = spaces.Discrete(3, start=-1)
+
+    def __init__(self, seed=0, masked=False):
+        rng = np.random.default_rng(seed)
+        self.after, self.pays = rng.integers(9, size=(9, 3)), rng.normal(size=(9, 3))
+        self.ends, self.masked = rng.random((9, 3)) < 0.15, masked
+        self.legal = np.arange(3) != rng.integers(3, size=(9, 1)) if masked else np.ones((9, 3), bool)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = self.np_random.integers(9)
+        return self.state + 3, {}
+
+    def step(self, action):
+        taken = self.state, action + 1
+        self.state = self.after[taken]
+        return self.state + 3, self.pays[taken], bool(self.ends[taken]), False, {}
+
+    def dynamics(self, obs, actions):
+        taken = obs.numpy() - 3, actions.numpy() + 1
+        step = self.after[taken] + 3, self.pays[taken], self.ends[taken]
+        return (*step, self.legal[self.after[taken]]) if self.masked else step
+
+    def backed_up(self, q, gamma, backups):
+        """``q [9, 3]`` after so many Bellman backups."""
+        for _ in range(backups):
+            q = self.pays + gamma * ~self.ends * np.where(self.legal, q, -np.inf).max(1)[self.after]
+        return q
+
+
+def quick(env="CartPole-v1", algorithm=TreeGenDQN, **settings):
     defaults = {"learning_starts": 20, "batch_size": 16, "depth": 4, "buffer_size": 2_000, "seed": 0}
-    return TreeGenDQN(env, **{**defaults, **settings})
+    return algorithm(env, **{**defaults, **settings})
 
 
 def stored(model):

@@ -60,7 +60,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
     :param device: The compiled search needs the CPU. ``"auto"`` is CUDA where there is one.
     :param depth: Actions looked ahead; 1 is model-free.
     :param beam_width: Nodes kept at each level; None is the full tree.
-    :param trust: How far the model counts against the critic: ``"auto"`` to measure it, or a number in [0, 1].
+    :param trust: How far the model counts against Q: ``"auto"`` to measure it, or a number in [0, 1].
     :param replan_every: Actions taken from one plan, at most ``depth``. Only the first is drawn.
     :param dynamics: ``f(obs, actions) -> (next_obs, rewards, terminated[, next_masks])``, or its import
         path, in place of the learned model.
@@ -194,7 +194,13 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
-        """As in SB3, with rewards and values in the networks' units. Each step goes to the replay buffer too."""
+        """As in SB3, with rewards and values in the networks' units. Steps go to the replay buffer too."""
+        if (
+            self._n_updates
+            and self._has_enough_data
+            and not self.model_trainer.has_absorbed(self.replay_buffer)
+        ):
+            self._take_in_fresh_transitions()  # the advantages need a loaded buffer's visit counts
         rollout_buffer.reset()
         self._draws = []
         callback.on_rollout_start()

@@ -20,7 +20,7 @@ class Actor(nn.Module):
         self.log_sharpness = nn.Parameter(th.tensor(math.log(_FIRST_SHARPNESS)))
 
     def path_logits(self, trees: Trees) -> th.Tensor:
-        """``[K, A]``, with the log of each path's share, so that summing over paths is a mean at every node."""
+        """``[K, A]``, with the log of each path's share, so that a sum over paths is a mean at each node."""
         root_states, root_weights, leaf_states, leaf_weights, roots, firsts, scores, log_shares = map(
             self.net.tensor, trees
         )

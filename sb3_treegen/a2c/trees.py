@@ -15,7 +15,7 @@ class Trees(NamedTuple):
     A *path* is one of the ``K`` leaves with one of the ``A`` last actions.
 
     :param root_states: ``[N, S]``, as ``leaf_states`` is ``[K, S]``.
-    :param root_weights: ``[N]``, how much the actor's logits count there, as ``leaf_weights [K]`` says for leaves.
+    :param root_weights: ``[N]``, how much the actor's logits count there; ``leaf_weights`` is ``[K]``.
     :param roots: ``[K]``, whose tree each leaf is in.
     :param firsts: ``[K, A]``, each path's first action.
     :param scores: ``[K, A]``, what each path backs up, less the best of its tree.

@@ -55,9 +55,7 @@ def _from_buffer(replay: ReplayBuffer) -> Transitions:
             "every episode, and does not tell time limits from terminations. A model cannot learn from it."
         )
     fields = replay.observations, replay.actions, replay.rewards, replay.next_observations
-    return Transitions(
-        *(x[rows, envs] for x in fields), replay.dones[rows, envs] > replay.timeouts[rows, envs]
-    )
+    return Transitions(*(x[rows, envs] for x in (*fields, replay.dones > replay.timeouts)))
 
 
 def _checked(arrays: dict[str, np.ndarray], policy: RawPolicy) -> Transitions:

@@ -29,13 +29,16 @@ class ModelTrainer:
         self._replay: SequenceReplayBuffer | None = None
         self._rescale_at, self._widest = 0, np.zeros(1)
 
+    def has_absorbed(self, replay: SequenceReplayBuffer) -> bool:
+        return replay is self._replay
+
     def absorb(self, replay: SequenceReplayBuffer) -> np.ndarray:
         """Take in the transitions added since the last call, or all of a new buffer.
 
         :return: The indices of the transitions added.
         """
         fresh, statistics, scales = replay.take_fresh(), self.statistics, self.policy.scales
-        is_new, self._replay = replay is not self._replay, replay
+        is_new, self._replay = not self.has_absorbed(replay), replay
         for batch in replay.chunks(replay.latest(replay.size()) if is_new else fresh):
             after = scales.codec.to_vectors(batch.next_observations).astype(np.float64)
             changes = after - scales.codec.to_vectors(batch.observations)

@@ -26,6 +26,7 @@ Self = TypeVar("Self", bound="SequenceAlgorithm")
 class SequenceAlgorithm(ReplayAlgorithm, OffPolicyAlgorithm):
     """Takes turns to collect and to train, as SB3's does, on a buffer of sequences."""
 
+    replay_buffer: SequenceReplayBuffer
     n_steps: int
 
     def _setup_model(self) -> None:

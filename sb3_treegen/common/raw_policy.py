@@ -48,7 +48,7 @@ class RawPolicy(BasePolicy):
     def without_plans(
         self, state: tuple[np.ndarray, ...] | None, void: np.ndarray
     ) -> tuple[np.ndarray, ...] | None:
-        """A state from :meth:`predict`, less any plans that it holds for the envs where ``void [N]`` is set."""
+        """A state from :meth:`predict`, less the plans of the envs where ``void [N]`` is set."""
         return state
 
     def _raw_batch(self, observation: Any) -> tuple[np.ndarray, bool]:

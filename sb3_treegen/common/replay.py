@@ -121,17 +121,17 @@ class SequenceReplayBuffer(ReplayBuffer):
     def feed(self, log: Transitions) -> Iterator[int]:
         """Add logged transitions a row at a time, and yield how many are in.
 
-        Each env's column gets one unbroken part of the log. The first few are repeated to fill the last column.
+        Each env's column gets one unbroken part of the log. The log's start fills up the last column.
         """
         if log.next_masks is not None and self.next_masks is None:
             self.next_masks = np.ones((*self.followed.shape, log.next_masks.shape[1]), bool)
-        count, infos = len(log.rewards), [{}] * self.n_envs
+        count = len(log.rewards)
         rows = np.arange(count + -count % self.n_envs).reshape(self.n_envs, -1).T % count
         for number, row in enumerate(rows, 1):
             before, actions, rewards, after, terminations = (
                 field[row] for field in log[:5] if field is not None
             )
-            self.add(before, after, actions, rewards, terminations, infos)
+            self.add(before, after, actions, rewards, terminations, [{}] * self.n_envs)
             if self.next_masks is not None and log.next_masks is not None:
                 self.next_masks[self.pos - 1] = log.next_masks[row]
             yield number * self.n_envs

@@ -61,7 +61,9 @@ def q_targets(
     continues[taken] = discount
     children = np.where(continues[..., None] > 0, children, states[:, None])  # step nothing past its end
     roots = Roots(
-        *(x if x is None else x.reshape(targets.size, *x.shape[2:]) for x in (children, masks, noise))
+        children.reshape(targets.size, -1),
+        None if masks is None else masks.reshape(targets.size, -1),
+        noise.reshape(targets.size, *noise.shape[2:]),
     )
     values = _values(policy, rule, roots).reshape(targets.shape)
     targets[:] = rewards + rule.gamma * continues * values

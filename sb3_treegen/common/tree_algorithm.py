@@ -86,7 +86,8 @@ class TreeAlgorithm(ReplayAlgorithm):
 
         :param log: :class:`Transitions`, a dict or an ``.npz`` file with its names, or a replay buffer or its
             file. It is in the env's own units, under ``VecNormalize`` too.
-        :param gradient_steps: None is one for each transition, within 2,000 and 20,000, times ``replay_ratio``.
+        :param gradient_steps: None is one for each transition, but from 2,000 to 20,000, times
+            ``replay_ratio``.
         """
         transitions, replay = read_log(log, self.policy), self.replay_buffer
         if (count := len(transitions.rewards)) > replay.buffer_size * replay.n_envs:

@@ -70,6 +70,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": MlpPolicy}
     policy: TreeGenDQNPolicy
+    replay_buffer: SequenceReplayBuffer
     tau: float | None  # type: ignore[assignment]
 
     def __init__(

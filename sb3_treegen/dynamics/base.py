@@ -40,8 +40,8 @@ class Outcomes(NamedTuple):
         """A child with no legal action becomes a termination."""
         if self.masks is None:
             return self
-        has_way_on = self.masks.any(-1)
-        return self._replace(continues=self.continues * has_way_on, masks=self.masks | ~has_way_on[..., None])
+        has_way_on = np.any(self.masks, -1, keepdims=True)
+        return self._replace(continues=self.continues * has_way_on[..., 0], masks=self.masks | ~has_way_on)
 
 
 class Dynamics(ABC):

@@ -48,7 +48,7 @@ class _Known(Dynamics):
 
 
 class KnownDynamics(_Known):
-    """``function(obs, actions) -> (next_obs, rewards, terminated[, next_masks])``. Only novelty is learned."""
+    """``function(obs, actions) -> (next_obs, rewards, terminated[, next_masks])``. Novelty is learned."""
 
     def __init__(
         self, function: Function, learned: LearnedDynamics, scales: Scales, actions: ActionCodec

@@ -92,7 +92,7 @@ class Leaves(NamedTuple):
     weights: np.ndarray
 
     def scores(self) -> np.ndarray:
-        """``[K, A]``, what each path backs up with each last action, and minus infinity for an illegal one."""
+        """``[K, A]``, what each path backs up with each last action, or minus infinity if illegal."""
         legal = self.values > -np.inf
         scores = self.totals[:, None] + self.weights[:, None] * np.where(legal, self.values, 0)
         return np.where(legal, scores, -np.inf)

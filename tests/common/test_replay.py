@@ -48,7 +48,7 @@ def test_transitions_match_a_stock_buffer_and_sequences_stop_at_every_break(rows
         stock.next_observations,
         stock.dones - stock.timeouts,
     )
-    for got, wanted in zip(ours.transitions(indices), expected, strict=True):
+    for got, wanted in zip(ours.transitions(indices)[:5], expected, strict=True):
         np.testing.assert_array_equal(got.ravel(), wanted.ravel()[indices])
     sequences, valid = ours.sequences(indices, 4)
     for start, time in zip(indices, ours.transitions(indices).rewards, strict=True):

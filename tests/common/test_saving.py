@@ -117,11 +117,13 @@ def test_newer_and_foreign_files_are_refused(model, tmp_path):
         (DQN("MlpPolicy", "CartPole-v1", buffer_size=9), "sb3_treegen"),
     ):
         agent.save(tmp_path / "agent")
-        agent.save_replay_buffer(tmp_path / "replay")
         with pytest.raises(ValueError, match=reason):
             TreeGenDQN.load(tmp_path / "agent")
+    model.save_replay_buffer(tmp_path / "newer")
+    (tmp_path / "foreign.pkl").write_bytes(pickle.dumps([]))
+    for name, reason in (("newer", "Upgrade"), ("foreign", "not a replay buffer")):
         with pytest.raises(ValueError, match=reason):
-            model.load_replay_buffer(tmp_path / "replay")
+            model.load_replay_buffer(tmp_path / name)
     assert model.replay_buffer.n_transitions == 120
 
 

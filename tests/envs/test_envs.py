@@ -1,9 +1,11 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch as th
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common import env_checker
 
+from sb3_treegen.envs import mountain_car_dynamics
 from sb3_treegen.envs.acrobot import SuttonAcrobot
 from sb3_treegen.envs.puddle_world import PuddleWorld, puddle_depth
 
@@ -71,3 +73,16 @@ def test_the_acrobot_follows_gymnasiums_and_can_be_pumped_up():
         if terminated:
             break
     assert -np.cos(observation[0]) - np.cos(observation[:2].sum()) > 1
+
+
+def test_mountain_cars_dynamics_are_the_envs():
+    env, rng = gym.make("MountainCar-v0").unwrapped, np.random.default_rng(0)
+    observations = rng.uniform([-1.2, -0.07], [0.6, 0.07], (3_000, 2)).astype(np.float32)
+    actions, real = rng.integers(3, size=3_000), []
+    for env.state, action in zip(observations.astype(float), actions, strict=True):
+        real.append(env.step(action)[:3])
+    predicted = mountain_car_dynamics(th.from_numpy(observations), th.from_numpy(actions))
+    for got, wanted in zip(predicted, zip(*real, strict=True), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-7)
+    after, _, terminated = predicted
+    assert all(x.any() for x in (terminated, after[:, 0] == -1.2, after[:, 0] == 0.6, after[:, 1] == 0.07))

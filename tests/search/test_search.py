@@ -127,6 +127,25 @@ def naive_search(world, rule, root, legal, noise):
     return [q.get(action, -inf) for action in range(world.n_actions)], [*best.path, best.greedy()]
 
 
+def listed(leaves):
+    return list(zip(*(x.tolist() for x in (*leaves[:3], leaves.scores())), strict=True))
+
+
+def listed_naively(world, rule, roots, masks, noise):
+    return [
+        (
+            index,
+            list(x.path),
+            x.state.tolist(),
+            [x.total + x.weight * x.q[a] if a in x.q else -inf for a in range(world.n_actions)],
+        )
+        for index, root in enumerate(roots)
+        for x in naive_leaves(
+            world, rule, [Node((), root, world.q(root, masks[index]), 0.0, 1.0)], noise[index]
+        )
+    ]
+
+
 def random_masks(n_roots, n_actions):
     masks = th.rand(n_roots, n_actions) < 0.7
     masks[th.arange(n_roots), th.randint(n_actions, (n_roots,))] = True
@@ -159,6 +178,8 @@ def test_both_forms_equal_a_naive_recursion_exactly(seed, n_actions, rule, maske
         result = world.search(form, rule, roots, masks, noise if noisy else None)
         assert result.action_values.tolist() == list(values), form
         assert result.actions.tolist() == list(paths), form
+        kept = world.search(form, rule._replace(keep_leaves=True), roots, masks, noise if noisy else None)
+        assert listed(kept.leaves) == listed_naively(world, rule, roots, masks, noise), form
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -181,6 +202,17 @@ def test_a_tree_of_many_tiles_equals_the_naive_one(seed, monkeypatch):
     for form in FORMS:
         result = world.search(form, rule, roots)
         assert (result.action_values.tolist(), result.actions.tolist()) == ([values], [path]), form
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_leaves_from_many_tiles_come_root_by_root(form, monkeypatch):
+    monkeypatch.setattr(general, "TILE", 20)
+    world, rule = World(0, 3, exact=True), Rule(6, None, 1.0, 1.0, keep_leaves=True)
+    list(world.model.layers())[-1][1][SIZE + 2 :: SIZE + 3] = -(10**5)  # no path stops
+    roots = th.randint(-2, 3, (2, SIZE)).float()
+    expected = listed_naively(world, rule, roots, th.ones(2, 3), th.zeros(2, 5, SIZE))
+    assert len(expected) == 2 * 3**5
+    assert listed(world.search(form, rule, roots).leaves) == expected
 
 
 def test_greedy_paths_side_by_side_keep_their_own_masks_and_noise():
