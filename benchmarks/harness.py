@@ -7,8 +7,9 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 import torch as th
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.type_aliases import PolicyPredictor
+from stable_baselines3.common.vec_env import VecNormalize
 from threadpoolctl import threadpool_limits
 
 from benchmarks.agents import Entry
@@ -24,10 +25,10 @@ class Evaluation(NamedTuple):
     score: float
 
 
-def mean_return(model: BaseAlgorithm, envs: list[gym.Env]) -> float:
+def mean_return(model: PolicyPredictor, envs: list[gym.Env], normalizer: VecNormalize | None = None) -> float:
     """One deterministic episode on each env, side by side, always from the same seeds."""
     running = {env: env.reset(seed=FIRST_EVALUATION_SEED + i)[0] for i, env in enumerate(envs)}
-    normalizer, total = model.get_vec_normalize_env(), 0.0
+    total = 0.0
     while running:
         batch = np.array(list(running.values()))
         seen = normalizer.normalize_obs(batch) if normalizer else batch
@@ -59,7 +60,7 @@ class Judge(BaseCallback):
         if self.num_timesteps < self.due:
             return True
         paused = time.process_time()
-        score = mean_return(self.model, self.envs)
+        score = mean_return(self.model, self.envs, self.model.get_vec_normalize_env())
         self.curve.append(Evaluation(self.num_timesteps, round(paused - self.origin, 3), round(score, 3)))
         self.origin += time.process_time() - paused
         self.due = self.num_timesteps + max(500, self.num_timesteps // 20)

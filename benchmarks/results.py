@@ -1,6 +1,5 @@
 """The figures that a file of runs gives."""
 
-import json
 from collections import defaultdict
 from dataclasses import replace
 from math import inf
@@ -9,6 +8,7 @@ from statistics import mean, median
 from typing import NamedTuple
 
 from benchmarks.harness import Evaluation
+from benchmarks.runner import read_runs
 from benchmarks.tasks import TASKS, Task
 
 Curve = list[Evaluation]
@@ -38,7 +38,7 @@ def late_score(curve: Curve, task: Task) -> float:
 def tables(path: Path) -> str:
     """Markdown tables of the runs in a file: one for tasks with a threshold, one for the noisy ones."""
     curves: dict[tuple[str, str, int], list[Curve]] = defaultdict(list)
-    for run in map(json.loads, path.read_text().splitlines()):
+    for run in read_runs(path):
         curves[run["task"], run["agent"], run["horizon"]].append(
             [Evaluation(*point) for point in run["curve"]]
         )

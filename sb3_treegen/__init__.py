@@ -6,14 +6,16 @@ from sb3_treegen.common.plans import Plan
 from sb3_treegen.common.replay import Transitions
 from sb3_treegen.dqn import TreeGenDQN
 from sb3_treegen.haar import HaarFeaturesExtractor, HaarTD
+from sb3_treegen.planner import Planner
 from sb3_treegen.sarsa import HaarSarsa
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "HaarFeaturesExtractor",
     "HaarSarsa",
     "HaarTD",
     "Plan",
+    "Planner",
     "Transitions",
     "TreeGenA2C",
     "TreeGenDQN",

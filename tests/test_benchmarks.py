@@ -4,10 +4,12 @@ from math import inf
 
 import numpy as np
 import pytest
+import torch as th
 
-from benchmarks import cmac
+from benchmarks import cmac, planner
 from benchmarks.__main__ import main
 from benchmarks.agents import AGENTS
+from benchmarks.dynamics import DYNAMICS
 from benchmarks.haar import acrobot_steps
 from benchmarks.harness import Evaluation, mean_return
 from benchmarks.results import first_solve, late_score
@@ -36,9 +38,6 @@ def test_peers_get_the_zoos_settings_or_acrobots():
 @pytest.mark.parametrize("name", TASKS)
 def test_an_evaluation_repeats_exactly(name):
     class Still:
-        def get_vec_normalize_env(self):
-            return None
-
         def predict(self, observations, deterministic):
             seen.append(observations)
             return np.ones((len(observations), *envs[0].action_space.shape), envs[0].action_space.dtype), None
@@ -58,6 +57,27 @@ def test_the_command_records_runs_and_does_not_redo_them(tmp_path, monkeypatch, 
     assert [run["agent"] for run in runs] == ["treegen_dqn", "dqn"]
     assert all([point[0] for point in run["curve"]] == [500, 1_000] for run in runs)
     assert "| cartpole | treegen_dqn | 1/1 | 500 | 500 |" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", DYNAMICS)
+def test_the_exact_dynamics_are_the_envs(name):
+    env, rng, rows = TASKS[name].make_env(), np.random.default_rng(0), []
+    observation, _ = env.reset(seed=0)
+    for action in rng.integers(env.action_space.n, size=300).repeat(5):
+        after, reward, terminated, truncated, _ = env.step(action)
+        rows.append((observation, action, after, reward, terminated))
+        observation = env.reset()[0] if terminated or truncated else after
+    observations, actions, *real = map(np.array, zip(*rows, strict=True))
+    for got, wanted in zip(DYNAMICS[name](th.tensor(observations), th.tensor(actions)), real, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-4)
+
+
+def test_the_planners_table_gives_medians_and_the_worst_change():
+    cell = {"task": "acrobot", "stage": "full", "agent": "ppo", "fitted": -100, "plain": -200}
+    runs = [
+        cell | {"alone": alone, "known": known} for alone, known in [(-100, -110), (-200, -50), (-80, -60)]
+    ]
+    assert "| acrobot | full | ppo | -100 | -60 (-10%) | -100 (-25%) | -200 (-150%) |" in planner.table(runs)
 
 
 def test_the_cmac_is_sarsa_with_sparse_replacing_traces():

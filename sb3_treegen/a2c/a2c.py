@@ -27,7 +27,6 @@ Self = TypeVar("Self", bound="TreeGenA2C")
 
 _ACTOR_RATE = 0.25  # against the critic's
 _USUAL_VF_COEF = 0.5
-_HOLD = 0.0
 
 
 class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
@@ -232,7 +231,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
             self._draws.append(Draws(trees, result.actions[:, 0], step * self.n_envs + envs))
             return result
 
-        return self._branches(_HOLD, choose), th.from_numpy(log_probs)
+        return self._branches(self.exploration_rate, choose), th.from_numpy(log_probs)
 
     def _appraise(self, dones: np.ndarray) -> tuple[np.ndarray, th.Tensor, th.Tensor]:
         """The last step's rewards, and the values before and after it. A time limit pays the value after."""

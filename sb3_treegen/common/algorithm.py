@@ -9,6 +9,7 @@ import torch as th
 from numpy.typing import ArrayLike
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_treegen.checks import check_count, check_number
 from sb3_treegen.common.exploration import at_random
@@ -18,8 +19,27 @@ from sb3_treegen.common.saving import Destination, check_format, replacing
 Self = TypeVar("Self", bound="Algorithm")
 
 
+def normalizing_wrapper(agent: BaseAlgorithm) -> VecNormalize | None:
+    """The agent's ``VecNormalize``, whose statistics must be those of the observations that it sees."""
+    wrapper = agent.get_vec_normalize_env()
+    if wrapper and wrapper.observation_space != agent.observation_space:
+        raise ValueError("VecNormalize must wrap, not be wrapped by, VecFrameStack and the like.")
+    return wrapper
+
+
+def check_step(
+    steps_done: int, observations: np.ndarray, rewards: np.ndarray, infos: list[dict[str, Any]]
+) -> None:
+    """Refuse a NaN or an infinity from an env."""
+    last = [info["terminal_observation"] for info in infos if "terminal_observation" in info]
+    for values in (rewards, observations, *last):
+        if not np.isfinite(values).all():
+            name = "reward" if values is rewards else "observation"
+            raise ValueError(f"The env returned a NaN or infinite {name} after {steps_done} steps: {values}.")
+
+
 class Algorithm(BaseAlgorithm):
-    """Follows ``VecNormalize``, seeds, predicts ε-greedily, checks the env's output, and saves."""
+    """Follows ``VecNormalize``, seeds, predicts ε-greedily, and saves."""
 
     policy: RawPolicy
     exploration_rate: float
@@ -35,9 +55,7 @@ class Algorithm(BaseAlgorithm):
     def _follow_normalization(self) -> None:
         """An attached env says how observations are normalized. Without one, the saved statistics do."""
         if self.env is not None:
-            wrapper = self._vec_normalize_env
-            if wrapper and wrapper.observation_space != self.observation_space:
-                raise ValueError("VecNormalize must wrap, not be wrapped by, VecFrameStack and the like.")
+            wrapper = normalizing_wrapper(self)
             statistics = wrapper.obs_rms if wrapper and wrapper.norm_obs else None
             assert not isinstance(statistics, dict)
             self._normalization = (statistics, wrapper.epsilon) if wrapper and statistics else None
@@ -85,17 +103,6 @@ class Algorithm(BaseAlgorithm):
             return best, state
         actions = at_random(best, self.exploration_rate, self.policy.actions, action_masks, self._predict_rng)
         return actions, self.policy.without_plans(state, np.ravel(actions != best))
-
-    def _check_finite(
-        self, observations: np.ndarray, rewards: np.ndarray, infos: list[dict[str, Any]]
-    ) -> None:
-        last = [info["terminal_observation"] for info in infos if "terminal_observation" in info]
-        for values in (rewards, observations, *last):
-            if not np.isfinite(values).all():
-                name = "reward" if values is rewards else "observation"
-                raise ValueError(
-                    f"The env returned a NaN or infinite {name} after {self.num_timesteps} steps: {values}."
-                )
 
     def _check_learning(self, total_timesteps: int) -> int:
         if self.env is None:

@@ -13,7 +13,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_treegen.checks import check_count, check_number
-from sb3_treegen.common.algorithm import Algorithm
+from sb3_treegen.common.algorithm import Algorithm, check_step
 from sb3_treegen.common.logged import check_spaces, read_log
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.common.saving import Destination, replacing
@@ -92,7 +92,7 @@ class ReplayAlgorithm(Algorithm):
         try:
             new_obs, rewards, dones, infos = env.step(actions)
             assert isinstance(new_obs, np.ndarray)
-            self._check_finite(new_obs, rewards, infos)
+            check_step(self.num_timesteps, new_obs, rewards, infos)
             self.num_timesteps += env.num_envs
             callback.update_locals(locals())
             continue_training = callback.on_step()

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +18,14 @@ def check_format(version: int | None) -> None:
         raise ValueError(
             f"This file has format version {version}, and this sb3_treegen reads up to {FORMAT_VERSION}. "
             "Upgrade sb3_treegen."
+        )
+
+
+def check_restored(functions: Iterable[str], loaded: Container[str]) -> None:
+    """SB3 only warns of what it cannot unpickle, and an agent would act on a model that it never trained."""
+    if lost := [name for name in functions if name not in loaded]:
+        raise ValueError(
+            f"The saved {lost[0]} function cannot be restored. Pass it to load(), as {lost[0]}=."
         )
 
 

@@ -15,6 +15,7 @@ from sb3_treegen.common.plans import Plan
 from sb3_treegen.common.policies import FUNCTIONS, SEARCH_SETTINGS, Choose
 from sb3_treegen.common.q_policy import NETWORK_SETTINGS, QPolicy
 from sb3_treegen.common.replay_algorithm import ReplayAlgorithm
+from sb3_treegen.common.saving import check_restored
 from sb3_treegen.common.targets import corrections, q_targets
 from sb3_treegen.dynamics import Function
 from sb3_treegen.nets import descend, one_thread
@@ -52,11 +53,7 @@ class TreeAlgorithm(ReplayAlgorithm):
         default_policy = self.policy_aliases["MlpPolicy"]
         assert issubclass(default_policy, QPolicy)
         self._check_origin(default_policy)
-        if lost := [name for name in self._functions_given if name not in self.__dict__]:
-            # SB3 only warns, and the agent would act on a model that it never trained.
-            raise ValueError(
-                f"The saved {lost[0]} function cannot be restored. Pass it to load(), as {lost[0]}=."
-            )
+        check_restored(self._functions_given, self.__dict__)
         self._note_functions()
         if self.max_grad_norm is not None:
             check_number("max_grad_norm", self.max_grad_norm, positive=True)

@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_treegen.common.algorithm import Algorithm
+from sb3_treegen.common.algorithm import Algorithm, check_step
 
 Self = TypeVar("Self", bound="StepwiseAlgorithm")
 
@@ -65,7 +65,7 @@ class StepwiseAlgorithm(Algorithm):
         try:
             if self._branches is None:
                 points = _as_points(self._last_original_obs if self._vec_normalize_env else self._last_obs)
-                self._check_finite(points, np.zeros(1), [])
+                check_step(self.num_timesteps, points, np.zeros(1), [])
                 self._on_reset(points)
             callback.on_training_start(locals(), globals())
             continue_training = True
@@ -111,7 +111,7 @@ class StepwiseAlgorithm(Algorithm):
             rewards = normalizer.get_original_reward()
         points, ended = _as_points(new_obs), dones.nonzero()[0].tolist()
         if ended or not math.isfinite(sum(rewards.tolist(), np.vdot(points, points))):  # a quick first look
-            self._check_finite(points, rewards, infos)
+            check_step(self.num_timesteps, points, rewards, infos)
         if not ended:
             self._on_transition(rewards, points, dones, dones)
             return

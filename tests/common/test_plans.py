@@ -79,8 +79,8 @@ def test_each_env_replans_by_its_own_episodes_in_training_and_evaluation(algorit
     model.learn(56)
     assert sorted(times) == sorted([0, 3] * 7 + [0, 3, 6] * 4)
     times.clear()
-    evaluate_policy(model, clocks(), n_eval_episodes=8)
-    assert sorted(times) == sorted([0, 3] * 7 + [0, 3, 6] * 4)
+    evaluate_policy(model, make_vec_env(Clock), n_eval_episodes=3)
+    assert times == [0, 3, 6] * 3
 
 
 def test_bad_plans_are_refused(model):

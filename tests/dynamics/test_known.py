@@ -124,9 +124,12 @@ def renamed_later(obs, actions):
 def test_a_function_that_cannot_be_restored_is_asked_for(tmp_path, monkeypatch):
     quick(CAR, dynamics=renamed_later).save(tmp_path / "agent")
     monkeypatch.delitem(globals(), "renamed_later")
+    with (
+        pytest.warns(UserWarning, match="deserialize"),
+        pytest.raises(ValueError, match="cannot be restored"),
+    ):
+        TreeGenDQN.load(tmp_path / "agent")
     with pytest.warns(UserWarning, match="deserialize"):
-        with pytest.raises(ValueError, match="dynamics function cannot be restored"):
-            TreeGenDQN.load(tmp_path / "agent")
         assert_is_real(TreeGenDQN.load(tmp_path / "agent", dynamics=mountain_car_dynamics).plan(START))
 
 

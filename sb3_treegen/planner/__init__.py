@@ -1,0 +1,3 @@
+from sb3_treegen.planner.planner import Planner
+
+__all__ = ["Planner"]

@@ -1,0 +1,84 @@
+"""Gathering transitions around an agent's own behaviour, and fitting a Planner's model to them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+
+from sb3_treegen.common.algorithm import check_step
+from sb3_treegen.common.exploration import HeldActions
+from sb3_treegen.common.model_training import ModelTrainer
+from sb3_treegen.common.replay import SequenceReplayBuffer, Transitions
+from sb3_treegen.nets import one_thread
+from sb3_treegen.planner.policies import PlannerPolicy
+
+FEWEST_TRANSITIONS = 100
+_EXPLORATION_RATE = 0.1
+_BATCH_SIZE, _LEARNING_RATE = 128, 1e-2
+_MOST_HELD_OUT = 1_000  # and a tenth of the transitions at most
+
+
+@contextmanager
+def _unnormalized(env: VecEnv) -> Iterator[None]:
+    """Switch off any ``VecNormalize``, whose statistics are the agent's and must not move."""
+    wrapper = unwrap_vec_normalize(env)
+    switches = {name: getattr(wrapper, name) for name in ("training", "norm_obs", "norm_reward") if wrapper}
+    try:
+        for name in switches:
+            setattr(wrapper, name, False)
+        yield
+    finally:
+        for name, was in switches.items():
+            setattr(wrapper, name, was)
+
+
+def _legal(policy: PlannerPolicy, env: VecEnv) -> np.ndarray:
+    """``[n_envs, A]``"""
+    if policy.dynamics.masked and env.has_attr("action_masks"):
+        return policy.actions.masks(env.env_method("action_masks"), env.num_envs)
+    return np.ones((env.num_envs, policy.actions.n_branches), bool)
+
+
+def gather(policy: PlannerPolicy, env: VecEnv, steps: int, rng: np.random.Generator) -> Transitions:
+    """Let the agent act, with some held random actions among its own. One env's steps follow another's."""
+    held, envs, rows = HeldActions(env.num_envs, policy.actions.n_branches), np.arange(env.num_envs), []
+    with _unnormalized(env):
+        before, legal = np.asarray(env.reset()), _legal(policy, env)
+        for step in range(0, steps, env.num_envs):
+            own = np.where(legal, policy.q_net.preferences(policy.scales.to_states(before)), -np.inf).argmax(
+                1
+            )
+            drawn = held.draw(_EXPLORATION_RATE, rng)
+            actions = policy.actions.to_actions(np.where((drawn >= 0) & legal[envs, drawn], drawn, own))
+            seen, rewards, dones, infos = env.step(actions)
+            assert isinstance(seen, np.ndarray)
+            check_step(step, seen, rewards, infos)
+            after, terminations, legal = seen.copy(), dones.copy(), _legal(policy, env)
+            for index in dones.nonzero()[0].tolist():
+                held.release(index)
+                after[index] = infos[index]["terminal_observation"]
+                terminations[index] = not infos[index].get("TimeLimit.truncated")
+            # After an episode's end the env shows the masks of the next one.
+            rows.append((before, actions, rewards, after, terminations, legal | dones[:, None]))
+            before = seen
+    log = Transitions(*(np.concatenate(np.stack(field, 1)) for field in zip(*rows, strict=True)))
+    return log if policy.dynamics.masked else log._replace(next_masks=None)
+
+
+def fit_model(policy: PlannerPolicy, log: Transitions, gradient_steps: int, rng: np.random.Generator) -> None:
+    """Train the model on most of a log, and measure its errors on the rest."""
+    if (count := len(log.rewards)) < FEWEST_TRANSITIONS:
+        raise ValueError(f"Fitting takes at least {FEWEST_TRANSITIONS} transitions, and the log has {count}.")
+    replay = SequenceReplayBuffer(count, policy.observation_space, policy.action_space, "cpu")
+    replay.extend(log)
+    trainer = ModelTrainer(policy, bonus=0.0)
+    trainer.absorb(replay)
+    held_out, kept = np.split(rng.permutation(count), [min(count // 10, _MOST_HELD_OUT)])
+    with one_thread():
+        for step in range(gradient_steps):
+            learning_rate = _LEARNING_RATE * (1 - step / gradient_steps)
+            trainer.train(replay, kept[rng.integers(len(kept), size=_BATCH_SIZE)], learning_rate, None)
+    real = trainer.steps(replay, held_out)
+    wrong = policy.dynamics.step(real.states, real.actions).children != real.next_states
+    policy.errors, policy.misses = policy.dynamics.errors(real), (wrong & ~policy.codec.continuous).any(1)
