@@ -15,7 +15,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from benchmarks.tasks import Task
+from benchmarks.dynamics import DYNAMICS
+from benchmarks.tasks import TASKS, Task
 from sb3_treegen import HaarFeaturesExtractor, HaarSarsa, TreeGenA2C, TreeGenDQN
 
 
@@ -29,6 +30,11 @@ class Entry(NamedTuple):
 def ours(algorithm: Callable[..., BaseAlgorithm], task: Task, seed: int, **settings: Any) -> Entry:
     construct = partial(algorithm, task.make_env(), seed=seed, device="cpu", **settings)
     return Entry(construct, budget=5 * task.horizon)
+
+
+def known(task: Task, seed: int) -> Entry:
+    (dynamics,) = (f for name, f in DYNAMICS.items() if TASKS[name].env_id == task.env_id)
+    return ours(TreeGenDQN, task, seed, dynamics=dynamics)
 
 
 def zoo_settings(algorithm: type[BaseAlgorithm], task: Task) -> dict[str, Any]:
@@ -68,6 +74,9 @@ _EXTRACTORS: dict[str, dict[str, Any]] = {
 AGENTS: dict[str, Callable[[Task, int], Entry]] = {
     "treegen_dqn": partial(ours, TreeGenDQN),
     "treegen_dqn_depth1": partial(ours, TreeGenDQN, depth=1),
+    "treegen_dqn_known": known,
+    "treegen_dqn_replan3": partial(ours, TreeGenDQN, replan_every=3),
+    **{f"treegen_dqn_ratio{ratio}": partial(ours, TreeGenDQN, replay_ratio=ratio) for ratio in (0.25, 4, 16)},
     "treegen_a2c": partial(ours, TreeGenA2C),
     "treegen_a2c_depth1": partial(ours, TreeGenA2C, depth=1),
     "haar_sarsa": partial(ours, HaarSarsa),

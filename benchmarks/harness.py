@@ -41,7 +41,7 @@ def mean_return(model: PolicyPredictor, envs: list[gym.Env], normalizer: VecNorm
 
 
 class Judge(BaseCallback):
-    """Evaluates every 500 steps, or every 5% of the steps so far, with the clock stopped.
+    """Evaluates at the task's interval, or every 5% of the steps so far, with the clock stopped.
 
     Training ends once the task's horizon has passed and, if it has a threshold, it was solved; and in any
     case at the first evaluation past ``max_steps``.
@@ -52,7 +52,7 @@ class Judge(BaseCallback):
         self.task, self.max_steps = task, max_steps
         self.envs = [task.make_env() for _ in range(task.episodes)]
         self.curve: list[Evaluation] = []
-        self.due = 500
+        self.due = task.interval
         self.solved = task.threshold is None
         self.origin = time.process_time()
 
@@ -63,7 +63,7 @@ class Judge(BaseCallback):
         score = mean_return(self.model, self.envs, self.model.get_vec_normalize_env())
         self.curve.append(Evaluation(self.num_timesteps, round(paused - self.origin, 3), round(score, 3)))
         self.origin += time.process_time() - paused
-        self.due = self.num_timesteps + max(500, self.num_timesteps // 20)
+        self.due = self.num_timesteps + max(self.task.interval, self.num_timesteps // 20)
         self.solved |= self.task.threshold is not None and score >= self.task.threshold
         return self.num_timesteps < (
             min(self.task.horizon, self.max_steps) if self.solved else self.max_steps

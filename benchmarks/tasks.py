@@ -38,6 +38,7 @@ class Task:
         mean score over the second half of ``horizon``.
     :param horizon: The steps over which scores are followed, solved or not.
     :param episodes: Episodes in one evaluation.
+    :param interval: The fewest steps between evaluations.
     """
 
     env_id: str
@@ -45,6 +46,7 @@ class Task:
     horizon: int
     wrapper: Callable[[gym.Env], gym.Env] | None = None
     episodes: int = 10
+    interval: int = 500
 
     def make_env(self) -> gym.Env:
         env = gym.make(self.env_id)
