@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test docs
+.PHONY: demo test test-slow docs
 
 demo: .venv/.package
 	$(BIN)/python examples/cartpole.py
@@ -15,6 +15,9 @@ test: .venv/.dev docs
 	$(BIN)/lint-imports
 	rm -rf build/numba
 	NUMBA_CACHE_DIR=$(CURDIR)/build/numba $(BIN)/pytest
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow
 
 docs: .venv/.dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build

@@ -33,7 +33,7 @@ def run(task: str, seed: int) -> Run:
 def main() -> None:
     options = run_parser("python -m benchmarks.offline", __doc__).parse_args()
     run_missing(options, run, ({"task": x, "seed": seed} for seed, x in product(options.seeds, LOG_STEPS)))
-    rows = [("task", "logged steps", "median return", "worst return", "median seconds")]
+    rows: list[tuple] = [("task", "logged steps", "median return", "worst return", "median seconds")]
     for task, steps in LOG_STEPS.items():
         scores, seconds = (
             [x[key] for x in read_runs(options.file) if x["task"] == task] for key in ("score", "seconds")

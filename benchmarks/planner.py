@@ -45,13 +45,13 @@ def table(runs: list[Run]) -> str:
     groups = defaultdict(list)
     for x in runs:
         groups[x["task"], x["stage"], x["agent"]].append(x)
-    rows = [("task", "trained", "agent", "alone", "known", "fitted", "known, no rollouts")]
+    rows: list[tuple] = [("task", "trained", "agent", "alone", "known", "fitted", "known, no rollouts")]
     for key in filter(groups.__contains__, product(DYNAMICS, STAGES, ALGORITHMS)):
         cells = [f"{median(x['alone'] for x in groups[key]):.0f}"]
         for name in ("known", "fitted", "plain"):
             worst = min((x[name] - x["alone"]) / abs(x["alone"]) for x in groups[key])
             cells.append(f"{median(x[name] for x in groups[key]):.0f} ({worst:+.0%})")
-        rows.append((*key, *cells))  # type: ignore[arg-type]
+        rows.append((*key, *cells))
     return markdown(rows)
 
 

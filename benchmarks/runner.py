@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import pkgutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -16,19 +17,35 @@ def run_parser(prog: str, description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("file", type=Path, help="one run a line, in JSON; runs already there are not redone")
     parser.add_argument("--seeds", nargs="+", type=int, default=range(1000, 1005))
     parser.add_argument("--jobs", type=int, default=1, help="runs at once, each on one thread")
+    parser.add_argument(
+        "--backend", default="loky", help="joblib's; it must give each run a process of its own"
+    )
+    parser.add_argument("--setup", help="a function to call first, such as distributed.Client for dask")
     return parser
 
 
+def _whole_lines(path: Path) -> bytes:
+    """A run that was being written when the machine died is not there."""
+    content = path.read_bytes()
+    return content[: content.rfind(b"\n") + 1]
+
+
 def read_runs(path: Path) -> list[Run]:
-    return [json.loads(line) for line in path.read_text().splitlines()]
+    return [json.loads(line) for line in _whole_lines(path).splitlines()]
 
 
 def run_missing(options: argparse.Namespace, measure: Callable[..., Run], jobs: Iterable[Run]) -> None:
     """Add ``job | measure(**job)`` to the file, for each job that it lacks."""
+    if options.backend == "threading" and options.jobs != 1:
+        raise ValueError(
+            "Threads would share one clock and one set of random numbers. Choose another backend."
+        )
+    _connection = options.setup and pkgutil.resolve_name(options.setup)()  # closes once nothing holds it
     options.file.parent.mkdir(parents=True, exist_ok=True)
     with options.file.open("a") as file:
         done = read_runs(options.file)
-        missing = [job for job in jobs if not any(job.items() <= run.items() for run in done)]
-        parallel = Parallel(options.jobs, return_as="generator_unordered")
+        if missing := [job for job in jobs if not any(job.items() <= run.items() for run in done)]:
+            file.truncate(len(_whole_lines(options.file)))
+        parallel = Parallel(options.jobs, options.backend, return_as="generator_unordered", batch_size=1)
         for run in parallel(delayed(lambda job: job | measure(**job))(job) for job in missing):
             print(json.dumps(run), file=file, flush=True)

@@ -1,6 +1,7 @@
 """Checks of what users pass, each with an error that names the argument."""
 
 from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
 from math import inf, isfinite
 from numbers import Integral, Real
 from typing import Any
@@ -33,9 +34,17 @@ def check_real(name: str, value: Any) -> float:
     return float(value)
 
 
+def nearest(typed: Any, known: Iterable[str]) -> str:
+    """A sentence that offers the known name most like a mistyped one."""
+    names = {name.lower(): name for name in known}
+    return f"The nearest is {names[get_close_matches(str(typed).lower(), names, 1, 0)[0]]!r}."
+
+
 def check_keys(name: str, given: Iterable[str], known: Collection[str]) -> None:
     if unknown := sorted(set(given) - set(known)):
-        raise ValueError(f"{name} has no {unknown[0]!r}. It takes {', '.join(known)}.")
+        raise ValueError(
+            f"{name} has no {unknown[0]!r}. {nearest(unknown[0], known)} It takes {', '.join(known)}."
+        )
 
 
 def check_choice(name: str, value: Any, choices: Sequence[str]) -> int:

@@ -5,6 +5,8 @@ from math import inf
 import numpy as np
 import pytest
 import torch as th
+from joblib import register_parallel_backend
+from joblib.parallel import ThreadingBackend
 
 from benchmarks import cmac, planner
 from benchmarks.__main__ import main
@@ -13,6 +15,7 @@ from benchmarks.dynamics import DYNAMICS
 from benchmarks.haar import acrobot_steps
 from benchmarks.harness import Evaluation, mean_return
 from benchmarks.results import first_solve, late_score
+from benchmarks.runner import read_runs, run_missing, run_parser
 from benchmarks.tasks import TASKS, Task
 
 
@@ -78,6 +81,21 @@ def test_the_planners_table_gives_medians_and_the_worst_change():
         cell | {"alone": alone, "known": known} for alone, known in [(-100, -110), (-200, -50), (-80, -60)]
     ]
     assert "| acrobot | full | ppo | -100 | -60 (-10%) | -100 (-25%) | -200 (-150%) |" in planner.table(runs)
+
+
+def test_runs_go_to_the_chosen_backend_and_a_torn_line_alone_is_redone(tmp_path, monkeypatch):
+    class Recording(ThreadingBackend):
+        def submit(self, *args, **kwargs):
+            submitted.append(1)
+            return super().submit(*args, **kwargs)
+
+    submitted, file = [], tmp_path / "runs.jsonl"
+    monkeypatch.setattr(cmac, "setup", lambda: register_parallel_backend("mine", Recording), raising=False)
+    file.write_text('{"x": 0, "y": "kept"}\n{"x": 1, "y"')
+    flags = [str(file), "--backend", "mine", "--setup", "benchmarks.cmac.setup", "--jobs", "2"]
+    run_missing(run_parser("", "").parse_args(flags), lambda x: {"y": x * x}, [{"x": x} for x in range(4)])
+    assert {run["x"]: run["y"] for run in read_runs(file)} == {0: "kept", 1: 1, 2: 4, 3: 9}
+    assert len(submitted) == 3
 
 
 def test_the_cmac_is_sarsa_with_sparse_replacing_traces():

@@ -16,8 +16,10 @@ def test_the_wheel_solves_cartpole_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True)
     (wheel,) = source.glob("dist/*.whl")
     subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, wheel], check=True)
-    assert {path.name.split("-")[0] for path in site.iterdir()} == {"sb3_treegen"}
-    assert (site / "sb3_treegen" / "py.typed").exists()
+    assert {path.name.split("-")[0] for path in site.iterdir()} == {"sb3_treegen", "bin"}
+    for folder, installed in (("sb3_treegen", ""), ("zoo_configs", "zoo_configs")):
+        for path in (source / folder).rglob("*.*"):
+            assert (site / "sb3_treegen" / installed / path.relative_to(source / folder)).exists()
 
     script = (
         ROOT / "examples" / "cartpole.py"

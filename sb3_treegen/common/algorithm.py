@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_treegen.checks import check_count, check_number
 from sb3_treegen.common.exploration import at_random
 from sb3_treegen.common.raw_policy import Normalization, RawPolicy
-from sb3_treegen.common.saving import Destination, check_format, replacing
+from sb3_treegen.common.saving import FORMAT_VERSION, Destination, check_format, replacing
 
 Self = TypeVar("Self", bound="Algorithm")
 
@@ -49,6 +49,7 @@ class Algorithm(BaseAlgorithm):
     def _check_origin(self, policy_base: type[RawPolicy]) -> None:
         """Refuse a foreign or newer file, and another algorithm's policy."""
         check_format(self.format_version)
+        self.format_version = FORMAT_VERSION
         if not issubclass(self.policy_class, policy_base):
             raise ValueError(f"{type(self).__name__} cannot use a {self.policy_class.__name__}.")
 

@@ -14,6 +14,16 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_treegen.common.saving import FORMAT_VERSION, check_format
 
 _CHUNK = 4096
+_ROWS = (
+    "observations",
+    "next_observations",
+    "actions",
+    "rewards",
+    "dones",
+    "timeouts",
+    "followed",
+    "next_masks",
+)
 
 
 class Transitions(NamedTuple):
@@ -64,9 +74,18 @@ class SequenceReplayBuffer(ReplayBuffer):
         self._open = np.zeros(n_envs, dtype=bool)
         self._fresh_rows = 0
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the rows in use."""
+        arrays = {name: x for name in _ROWS if (x := getattr(self, name, None)) is not None}
+        return self.__dict__ | {name: x[: self.size()] for name, x in arrays.items()}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["format_version"])
-        self.__dict__.update(state)
+        self.__dict__.update(state, format_version=FORMAT_VERSION)
+        for name in _ROWS:
+            if (rows := state.get(name)) is not None and len(rows) < self.buffer_size:
+                setattr(self, name, array := np.zeros((self.buffer_size, *rows.shape[1:]), rows.dtype))
+                array[: len(rows)] = rows
         self.end_sequences()
 
     @property

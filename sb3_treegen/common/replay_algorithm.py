@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_treegen.checks import check_count, check_number
 from sb3_treegen.common.algorithm import Algorithm, check_step
+from sb3_treegen.common.board import write_hyperparameters
 from sb3_treegen.common.logged import check_spaces, read_log
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.common.saving import Destination, replacing
@@ -80,6 +81,7 @@ class ReplayAlgorithm(Algorithm):
         total_timesteps, callback = BaseAlgorithm._setup_learn(
             self, total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
+        write_hyperparameters(self)
         if resets:
             self._on_reset()
         return total_timesteps, callback

@@ -55,6 +55,10 @@ class HaarTD:
         self._settings()
 
     @property
+    def forest(self) -> Forest:
+        return self._forest
+
+    @property
     def n_nodes(self) -> int:
         """The nodes in the tree: ``2 n - 1`` for ``n`` distinct points, until some are forgotten."""
         return self._forest.n_nodes

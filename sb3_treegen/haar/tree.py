@@ -44,7 +44,7 @@ class Trees(NamedTuple):
 
 
 @kernel
-def _shared_digits(key: int, other: int) -> int:
+def shared_digits(key: int, other: int) -> int:
     return ENDLESS if key == other else leading_zeros(key ^ other)  # type: ignore[call-arg]
 
 
@@ -67,7 +67,7 @@ def read(trees: Trees, root: int, key: int, values: np.ndarray) -> None:
     while True:
         node = nodes[index]
         debt = node.debt + debt * node.decay
-        shared = _shared_digits(key, node.key)
+        shared = shared_digits(key, node.key)
         if shared < node.depth or not node.child:
             run = weight(tails, first, min(shared, node.depth))
             if shared < node.depth:  # the function at which the key leaves the run has the other sign there
@@ -147,7 +147,7 @@ def visit(trees: Trees, root: int, key: int, action: int, path: np.ndarray) -> t
     while True:
         node, pair, stop = nodes[index], pairs[index, action], path[length]
         settle(trees, index)
-        shared = _shared_digits(key, node.key)
+        shared = shared_digits(key, node.key)
         if node.depth == EMPTY:
             node.key, node.depth = key, ENDLESS
         elif shared < node.depth:

@@ -10,6 +10,7 @@ from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_treegen.common.algorithm import Algorithm, check_step
+from sb3_treegen.common.board import write_hyperparameters
 
 Self = TypeVar("Self", bound="StepwiseAlgorithm")
 
@@ -61,6 +62,7 @@ class StepwiseAlgorithm(Algorithm):
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
+        write_hyperparameters(self)
         assert self.env is not None
         try:
             if self._branches is None:

@@ -61,6 +61,18 @@ def test_without_its_buffer_a_loaded_agent_keeps_acting_and_waits_for_data(model
     assert loaded.learn(4, reset_num_timesteps=False)._n_updates == model._n_updates + 4
 
 
+@pytest.mark.parametrize("lean", [False, True])
+def test_a_saved_buffer_takes_room_only_for_its_transitions_and_can_still_fill_up(lean, tmp_path):
+    model = quick(buffer_size=100_000, optimize_memory_usage=lean).learn(50)
+    model.save_replay_buffer(tmp_path / "replay")
+    before = stored(model)
+    assert (tmp_path / "replay.pkl").stat().st_size < 10_000
+    model.load_replay_buffer(tmp_path / "replay")
+    for got, wanted in zip(stored(model.learn(10))[:5], before, strict=False):
+        np.testing.assert_array_equal(got[:50], wanted)
+    assert len(model.replay_buffer.observations) == 100_000
+
+
 def test_a_new_agent_takes_its_scales_from_a_loaded_buffer(model, tmp_path):
     model.save_replay_buffer(tmp_path / "replay")
     new = quick()

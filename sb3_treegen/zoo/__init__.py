@@ -1,0 +1,26 @@
+"""The algorithms inside rl-zoo. Importing this imports the zoo, which patches Gymnasium's ``TimeLimit``."""
+
+import rl_zoo3.train
+import rl_zoo3.utils
+from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
+
+from sb3_treegen.zoo.algorithms import ALGORITHMS, sampler
+from sb3_treegen.zoo.files import KeyValues
+from sb3_treegen.zoo.manager import Manager
+
+__all__ = ["register"]
+
+
+def register() -> None:
+    """Add ``treegen_dqn``, ``treegen_a2c`` and ``haar_sarsa`` to the zoo, with their configs and samplers.
+
+    Call it before the zoo's ``train()`` or ``enjoy()``. The settings of all algorithms are then checked.
+    """
+    for name, algorithm in ALGORITHMS.items():
+        rl_zoo3.utils.ALGOS[name] = algorithm
+        HYPERPARAMS_SAMPLER[name], HYPERPARAMS_CONVERTER[name] = (
+            sampler(algorithm),
+            lambda sampled_params: sampled_params,
+        )
+    vars(rl_zoo3.utils).update(StoreDict=KeyValues)
+    vars(rl_zoo3.train).update(StoreDict=KeyValues, ExperimentManager=Manager)

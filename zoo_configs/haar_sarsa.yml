@@ -1,0 +1,2 @@
+default:
+  n_timesteps: 100000
