@@ -16,7 +16,7 @@ from sb3_treegen.planner.policies import PlannerPolicy
 FEWEST_TRANSITIONS = 100
 _EXPLORATION_RATE = 0.1
 _BATCH_SIZE, _LEARNING_RATE = 128, 1e-2
-_MOST_HELD_OUT = 1_000  # and a tenth of the transitions at most
+_RUN, _MOST_HELD_OUT = 20, 1_000  # transitions; about a tenth are held out, in runs
 
 
 @contextmanager
@@ -46,9 +46,8 @@ def gather(policy: PlannerPolicy, env: VecEnv, steps: int, rng: np.random.Genera
     with _unnormalized(env):
         before, legal = np.asarray(env.reset()), _legal(policy, env)
         for step in range(0, steps, env.num_envs):
-            own = np.where(legal, policy.q_net.preferences(policy.scales.to_states(before)), -np.inf).argmax(
-                1
-            )
+            preferences = policy.q_net.preferences(policy.scales.to_states(before))
+            own = np.where(legal, preferences, -np.inf).argmax(1)
             drawn = held.draw(_EXPLORATION_RATE, rng)
             actions = policy.actions.to_actions(np.where((drawn >= 0) & legal[envs, drawn], drawn, own))
             seen, rewards, dones, infos = env.step(actions)
@@ -74,7 +73,10 @@ def fit_model(policy: PlannerPolicy, log: Transitions, gradient_steps: int, rng:
     replay.extend(log)
     trainer = ModelTrainer(policy, bonus=0.0)
     trainer.absorb(replay)
-    held_out, kept = np.split(rng.permutation(count), [min(count // 10, _MOST_HELD_OUT)])
+    # Whole runs are held out, since a model's errors on neighbouring steps are alike and add up.
+    period = _RUN * max(10, count // _MOST_HELD_OUT)
+    is_held_out = np.arange(count) % period < min(_RUN, count // 10)
+    held_out, kept = is_held_out.nonzero()[0], (~is_held_out).nonzero()[0]
     with one_thread():
         for step in range(gradient_steps):
             learning_rate = _LEARNING_RATE * (1 - step / gradient_steps)

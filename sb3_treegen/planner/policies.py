@@ -14,7 +14,7 @@ from sb3_treegen.search.beam import beam
 
 _PROPOSALS = 16  # of the search's paths, for each root
 _LEAST_GAIN = 2e-4  # as a share of the largest return among a root's rollouts
-_RETRIALS, _STANDARD_ERRORS = 8, 2.0
+_RETRIALS, _STANDARD_ERRORS = 32, 2.0
 
 
 class PlannerPolicy(TreePolicy):
@@ -24,7 +24,7 @@ class PlannerPolicy(TreePolicy):
     rewards of its rollout, which owe nothing to the critic, and in those with the critic's value of the last
     state, so that it does not buy them with what comes after.
 
-    :ivar errors: ``[N, S]``, those of a fitted model on transitions that it was not trained on.
+    :ivar errors: ``[N, S]``, those of a fitted model on runs of transitions that it was not trained on.
     :ivar misses: ``[N]``, on which of them it named the wrong Discrete observation.
     """
 
@@ -117,8 +117,9 @@ class PlannerPolicy(TreePolicy):
             steps = int(((1 - self.misses.mean()) ** np.arange(1, steps + 1) > 0.5).sum())
         if not steps:
             return np.zeros(len(states))
-        # The same draws at every call, so that a prediction depends on the observation alone.
-        noise = self.errors[np.random.default_rng(0).integers(len(self.errors), size=(steps, _RETRIALS))]
+        # Each retrial suffers one stretch of the errors, in their order.
+        starts = np.arange(_RETRIALS) * len(self.errors) // _RETRIALS
+        noise = self.errors[(np.arange(steps)[:, None] + starts) % len(self.errors)]
         _, *returns = self._play(states, pairs.repeat(_RETRIALS, 1), rule, steps, noise)
         gains = np.subtract(*np.split(np.array(returns), 2, axis=2))
         return (gains.mean(2) - _STANDARD_ERRORS * gains.std(2, ddof=1) / np.sqrt(_RETRIALS)).min(0)
