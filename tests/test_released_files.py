@@ -5,10 +5,12 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3 import DQN
 
-from sb3_treegen import HaarSarsa
+from sb3_treegen import HaarSarsa, Planner, TreeGenA2C
+from tests.worlds import stored
 
 RELEASED = Path(__file__).parent / "saved"
 EXPECTED = np.load(RELEASED / "haar_1.npz")
+TREE = np.load(RELEASED / "tree_2.npz")
 
 
 def test_a_haar_sarsa_checkpoint_of_format_1_opens_whole_and_trains_on():
@@ -30,3 +32,21 @@ def test_a_stock_agent_with_the_extractor_gives_the_same_features():
     q_net = DQN.load(RELEASED / "extractor_1.zip", device="cpu").q_net
     features = q_net.features_extractor.eval()(q_net.obs_to_tensor(EXPECTED["observations"])[0].float())
     np.testing.assert_allclose(features.detach(), EXPECTED["features"], atol=1e-5)
+
+
+def test_a_treegen_a2c_and_its_buffer_of_format_2_open_whole_and_train_on():
+    model = TreeGenA2C.load(RELEASED / "a2c_2.zip", gym.make("MountainCar-v0"))
+    model.load_replay_buffer(RELEASED / "a2c_2.pkl")
+    np.testing.assert_array_equal(stored(model).observations, TREE["observations"])
+    distribution = model.policy.get_distribution(model.policy.obs_to_tensor(TREE["observations"])[0])
+    np.testing.assert_allclose(distribution.distribution.probs.detach(), TREE["probabilities"], atol=1e-3)
+    assert model.policy.knows_dynamics
+    assert model.learn(16, reset_num_timesteps=False)._n_updates == TREE["updates"] + 16
+
+
+def test_a_fitted_planner_of_format_2_plans_the_same():
+    planner = Planner.load(RELEASED / "planner_2.zip")
+    np.testing.assert_array_equal(planner.policy.errors, TREE["errors"])
+    np.testing.assert_allclose(
+        planner.plan(TREE["observations"]).action_values, TREE["action_values"], rtol=1e-4
+    )
