@@ -42,7 +42,7 @@ def learning_curves(task: str) -> Figure:
 
 def main() -> None:
     car = TreeGenDQN("MountainCar-v0", seed=0).learn(5_000)
-    puddle = HaarSarsa(PUDDLE_WORLD, seed=0).learn(50_000)
+    puddle = HaarSarsa(PUDDLE_WORLD, seed=0).learn(10_000)
     figures = {
         "learning_curves": learning_curves("mountaincar"),
         "search_tree": plots.search_tree(car, [-0.85, -0.02], action_names=["left", "coast", "right"]),

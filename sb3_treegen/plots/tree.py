@@ -121,7 +121,7 @@ def search_tree(
     dots = axes.scatter([len(x) for x in nodes], [heights[x] for x in nodes], 16, shades, zorder=3, **style)
     axes.scatter([len(x) for x in ended], [heights[x] for x in ended], 36, "crimson", marker="x", zorder=4)
     axes.scatter(0, heights[()], 60, REAL, zorder=3)
-    for path in chosen:
+    for path in chosen[1:]:
         _label(axes, names[path[-1]], (len(path) - 0.5, (heights[path[:-1]] + heights[path]) / 2), CHOSEN, 1)
     for path in (x for x in nodes if len(x) == 1):
         _label(axes, f"{names[path[0]]}: {values[path]:.4g}", (1, heights[path]), REAL, -1)

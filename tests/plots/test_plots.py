@@ -38,7 +38,9 @@ def test_the_tree_drawn_is_the_one_searched(depth, beam_width):
             assert env.legal[at, path[-1]]
             assert len(path) == depth or (path in ended) == env.ends[at, path[-1]]
     labels = [text.get_text() for text in plots.search_tree(model, 11, env.legal[8], "abc").axes[0].texts]
-    assert labels[: plan.length] == ["abc"[action + 1] for action in plan.actions[: plan.length]]
+    first, *rest = ("abc"[action + 1] for action in plan.actions[: plan.length])
+    assert labels[: len(rest)] == rest
+    assert f"{first}: {plan.value:.4g}" in labels
 
 
 def test_exact_dynamics_retrace_the_real_steps_of_one_episode_with_no_error():

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -15,6 +16,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 ALGORITHMS = {"treegen_dqn": TreeGenDQN, "treegen_a2c": TreeGenA2C, "haar_sarsa": HaarSarsa}
 ENVS = {"CartPole-v0": "", "Ramp-v0": "--gym-packages ramp"}
+ENVIRONMENT = {**os.environ, "PYTHONPATH": "", "SDL_VIDEODRIVER": "dummy"}
 RAMP = """
 import gymnasium as gym
 import numpy as np
@@ -46,14 +48,13 @@ gym.register("Ramp-v0", Ramp, max_episode_steps=30)
 def script(request, tmp_path_factory):
     """The console script of the last commit."""
     folder = tmp_path_factory.mktemp(request.param)
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    call = partial(subprocess.run, cwd=folder, env=ENVIRONMENT, check=True)
+    call([sys.executable, "-m", "venv", folder])
     pip, source = folder / "bin/pip", f"git+{ROOT.as_uri()}"
     if request.param == "wheel":
-        subprocess.run([pip, "wheel", "--no-deps", "--wheel-dir", folder, source], check=True)
+        call([pip, "wheel", "--no-deps", source])
         source = next(folder.glob("*.whl")).as_uri()
-    subprocess.run(
-        [pip, "install", "-c", ROOT / "constraints.txt", f"sb3_treegen[zoo] @ {source}"], check=True
-    )
+    call([pip, "install", "--quiet", "-c", ROOT / "constraints.txt", f"sb3_treegen[zoo] @ {source}"])
     return folder / "bin/sb3_treegen"
 
 
@@ -62,8 +63,7 @@ def script(request, tmp_path_factory):
 def test_it_trains_resumes_is_enjoyed_records_and_is_tuned(script, algo, env, tmp_path):
     def run(line):
         command = [script, *f"{line} --algo {algo} --env {env} {ENVS[env]}".split()]
-        environment = {**os.environ, "PYTHONPATH": "", "SDL_VIDEODRIVER": "dummy"}
-        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+        return subprocess.check_output(command, cwd=tmp_path, env=ENVIRONMENT, text=True)
 
     (tmp_path / "ramp.py").write_text(RAMP)
     files = [tmp_path / f"logs/{algo}/{env}_{number}/{env}.zip" for number in (1, 2)]
