@@ -50,7 +50,7 @@ def script(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     call = partial(subprocess.run, cwd=folder, env=ENVIRONMENT, check=True)
     call([sys.executable, "-m", "venv", folder])
-    pip, source = folder / "bin/pip", f"git+{ROOT.as_uri()}"
+    pip, source = folder / "bin/pip", f"git+file://localhost{ROOT}"
     if request.param == "wheel":
         call([pip, "wheel", "--no-deps", source])
         source = next(folder.glob("*.whl")).as_uri()
