@@ -11,8 +11,10 @@ from benchmarks.runner import Run, run_missing, run_parser
 from benchmarks.tasks import TASKS
 
 
-def run(task: str, agent: str, seed: int, horizon: int | None, interval: int, max_steps: float) -> Run:
-    judged = replace(TASKS[task], horizon=horizon or TASKS[task].horizon, interval=interval)
+def run(task: str, agent: str, seed: int, horizon: int | None, interval: int | None, max_steps: float) -> Run:
+    judged = replace(
+        TASKS[task], horizon=horizon or TASKS[task].horizon, interval=interval or TASKS[task].interval
+    )
     entry, throwaway = (AGENTS[agent](judged, seed) for _ in range(2))
     return {"horizon": judged.horizon, "curve": measure(entry, judged, throwaway, max_steps)}
 
@@ -27,7 +29,9 @@ def main() -> None:
     parser.add_argument(
         "--max-steps", type=float, default="inf", help="give up here, with schedules unchanged"
     )
-    parser.add_argument("--interval", type=int, default=500, help="the fewest steps between evaluations")
+    parser.add_argument(
+        "--interval", type=int, help="the fewest steps between evaluations, if not the task's"
+    )
     options = parser.parse_args()
     # Agents take turns, so that a change in the machine's speed falls on all alike.
     jobs = product(options.tasks, options.seeds, options.agents)

@@ -16,6 +16,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from benchmarks.dynamics import DYNAMICS
+from benchmarks.tabular import PENALTIES, OptimisticQLearning
 from benchmarks.tasks import TASKS, Task
 from sb3_treegen import HaarFeaturesExtractor, HaarSarsa, TreeGenA2C, TreeGenDQN
 
@@ -35,6 +36,11 @@ def ours(algorithm: Callable[..., BaseAlgorithm], task: Task, seed: int, **setti
 def known(task: Task, seed: int) -> Entry:
     (dynamics,) = (f for name, f in DYNAMICS.items() if TASKS[name].env_id == task.env_id)
     return ours(TreeGenDQN, task, seed, dynamics=dynamics)
+
+
+def tabular(task: Task, seed: int) -> Entry:
+    optimism = 20.0 if task.env_id == PENALTIES else 1.0
+    return Entry(partial(OptimisticQLearning, task.make_env(), optimism, seed), budget=100_000)
 
 
 def zoo_settings(algorithm: type[BaseAlgorithm], task: Task) -> dict[str, Any]:
@@ -80,6 +86,7 @@ AGENTS: dict[str, Callable[[Task, int], Entry]] = {
     "treegen_a2c": partial(ours, TreeGenA2C),
     "treegen_a2c_depth1": partial(ours, TreeGenA2C, depth=1),
     "haar_sarsa": partial(ours, HaarSarsa),
+    "q_learning": tabular,
     **{cls.__name__.lower(): partial(peer, cls) for cls in (DQN, QRDQN, A2C, PPO, SAC)},
     **{
         f"{cls.__name__.lower()}_{name}": partial(peer, cls, **settings)

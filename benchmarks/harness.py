@@ -61,7 +61,9 @@ class Judge(BaseCallback):
             return True
         paused = time.process_time()
         score = mean_return(self.model, self.envs, self.model.get_vec_normalize_env())
-        self.curve.append(Evaluation(self.num_timesteps, round(paused - self.origin, 3), round(score, 3)))
+        self.curve.append(
+            Evaluation(self.num_timesteps, round(paused - self.origin, 3), float(f"{score:.6g}"))
+        )
         self.origin += time.process_time() - paused
         self.due = self.num_timesteps + max(self.task.interval, self.num_timesteps // 20)
         self.solved |= self.task.threshold is not None and score >= self.task.threshold

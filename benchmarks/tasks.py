@@ -1,13 +1,16 @@
 """The benchmark tasks, and what counts as solving each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 
 from benchmarks.maze import MAZE
+from benchmarks.tabular import PENALTIES
 from sb3_treegen.envs import PUDDLE_WORLD
 
 
@@ -30,6 +33,24 @@ def slipping_actions(env: gym.Env) -> gym.Env:
     return wrappers.TransformAction(env, slip, None)
 
 
+def other_units(env: gym.Env) -> gym.Env:
+    """Each number gets a unit of its own and a far-off zero, the bounds are lost, and a constant joins them."""
+    size = gym.spaces.flatdim(env.observation_space)
+    units, zeros = np.resize([1e-4, 1e3, -0.05, 1e6], size), np.resize([300.0, -1e7, 5e3, 0.0], size)
+    space = gym.spaces.Box(-1e30, 1e30, (size + 1,), np.float64)
+    return wrappers.TransformObservation(env, lambda x: np.append(x * units + zeros, 42.0), space)
+
+
+def irrelevant_numbers(env: gym.Env) -> gym.Env:
+    """Two more numbers, which are fresh noise at every step."""
+    space = gym.spaces.Box(-np.inf, np.inf, (gym.spaces.flatdim(env.observation_space) + 2,), np.float64)
+    return wrappers.TransformObservation(env, lambda x: np.append(x, env.np_random.normal(size=2)), space)
+
+
+def scaled_rewards(env: gym.Env, scale: float) -> gym.Env:
+    return wrappers.TransformReward(env, lambda reward: scale * float(reward))
+
+
 @dataclass(frozen=True)
 class Task:
     """An env and the way that it is judged.
@@ -47,9 +68,10 @@ class Task:
     wrapper: Callable[[gym.Env], gym.Env] | None = None
     episodes: int = 10
     interval: int = 500
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
 
     def make_env(self) -> gym.Env:
-        env = gym.make(self.env_id)
+        env = gym.make(self.env_id, **self.env_kwargs)
         return self.wrapper(env) if self.wrapper else env
 
 
@@ -65,4 +87,15 @@ TASKS = {
     "frozenlake": Task("FrozenLake-v1", None, 8_000, episodes=200),
     "noisy-cartpole": Task("CartPole-v1", None, 8_000, noisy_sensors),
     "slipping-cartpole": Task("CartPole-v1", None, 8_000, slipping_actions),
+    "lake4": Task("FrozenLake-v1", 1, 2_000, episodes=1, interval=25, env_kwargs={"is_slippery": False}),
+    "lake8": Task("FrozenLake8x8-v1", 1, 4_000, episodes=1, interval=25, env_kwargs={"is_slippery": False}),
+    "penalties": Task(PENALTIES, -1, 2_000, episodes=1, interval=25),
 }
+for _name, _scale in {"cartpole": 1e4, "acrobot": 1e3, "mountaincar": 1e-3}.items():
+    _task = TASKS[_name]
+    assert _task.threshold
+    TASKS[f"{_name}-units"] = replace(_task, wrapper=other_units)
+    TASKS[f"{_name}-rewards"] = replace(
+        _task, threshold=_scale * _task.threshold, wrapper=partial(scaled_rewards, scale=_scale)
+    )
+    TASKS[f"{_name}-irrelevant"] = replace(_task, wrapper=irrelevant_numbers)

@@ -1,10 +1,14 @@
 """Checks of what users pass, each with an error that names the argument."""
 
-from collections.abc import Collection, Iterable, Sequence
+import inspect
+from collections.abc import Callable, Collection, Iterable, Sequence
 from difflib import get_close_matches
+from functools import wraps
 from math import inf, isfinite
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, cast
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
@@ -42,9 +46,28 @@ def nearest(typed: Any, known: Iterable[str]) -> str:
 
 def check_keys(name: str, given: Iterable[str], known: Collection[str]) -> None:
     if unknown := sorted(set(given) - set(known)):
+        public = [key for key in known if not key.startswith("_")]
         raise ValueError(
-            f"{name} has no {unknown[0]!r}. {nearest(unknown[0], known)} It takes {', '.join(known)}."
+            f"{name} has no {unknown[0]!r}. {nearest(unknown[0], known)} It takes {', '.join(public)}."
         )
+
+
+def keywords(*methods: Callable[..., Any]) -> list[str]:
+    """The names of their arguments."""
+    arguments = (x for method in methods for x in inspect.signature(method).parameters.values())
+    return [x.name for x in arguments if x.name != "self" and x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)]
+
+
+def checks_keywords(method: Method) -> Method:
+    """Answer an unknown keyword with the nearest known one."""
+    name, known = method.__qualname__.removesuffix(".__init__"), keywords(method)
+
+    @wraps(method)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        check_keys(f"{name}()", kwargs, known)
+        return method(*args, **kwargs)
+
+    return cast(Method, checked)
 
 
 def check_choice(name: str, value: Any, choices: Sequence[str]) -> int:

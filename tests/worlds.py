@@ -1,13 +1,16 @@
 """Small envs whose right answers are known, and agents that train on them in a moment."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_treegen import TreeGenA2C, TreeGenDQN
+from sb3_treegen import HaarSarsa, TreeGenA2C, TreeGenDQN
 
 ALGORITHMS = [TreeGenDQN, TreeGenA2C]
+ALL = [*ALGORITHMS, HaarSarsa]
 
 
 class Corridor(gym.Env):
@@ -104,3 +107,57 @@ def assert_same_parameters(first, second):
         return {name: x["state"] if "optimizer" in name else x for name, x in model.get_parameters().items()}
 
     th.testing.assert_close(tensors(first), tensors(second), rtol=0, atol=0)
+
+
+class Scripted(gym.Env):
+    """Shows random members of any space, and fails on an action outside its own or against its masks."""
+
+    def __init__(self, observation_space, action_space, masked=False, length=9):
+        self.observation_space, self.action_space = copy.deepcopy((observation_space, action_space))
+        self.length, self.mask, self.taken = length, None, []
+        if masked:
+            self.action_masks = lambda: self.mask
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.time = 0
+        return self.observe(), {}
+
+    def observe(self):
+        if hasattr(self, "action_masks"):
+            groups = [self.np_random.permutation(n) <= self.np_random.integers(n) for n in self.choices()]
+            self.mask = np.concatenate(groups)
+        return self.observation_space.sample()
+
+    def choices(self):
+        space = self.action_space
+        if isinstance(space, spaces.Box):
+            return [3**space.low.size]
+        if isinstance(space, spaces.MultiBinary):
+            return [2] * space.n
+        return space.nvec if space.shape else [space.n]
+
+    def allows(self, action, mask):
+        space = self.action_space
+        if mask is None:
+            return True
+        if isinstance(space, spaces.Box):
+            digits = np.rint(2 * (action - space.low) / (space.high - space.low)).astype(int).ravel()
+            return mask[np.ravel_multi_index(digits, [3] * len(digits))]
+        firsts = np.cumsum(self.choices()) - self.choices()
+        return mask[firsts + action - getattr(space, "start", 0)].all()
+
+    def step(self, action):
+        assert action in self.action_space
+        assert self.allows(action, self.mask)
+        self.time += 1
+        self.taken.append(action)
+        reward, ends = self.np_random.normal(), self.np_random.random() < 0.05
+        return self.observe(), reward, ends, self.time == self.length, {}
+
+
+def any_agent(algorithm, env, **settings):
+    if algorithm is HaarSarsa:
+        return HaarSarsa(env, **{"learning_starts": 20, "seed": 0, **settings})
+    return quick(env, algorithm, **settings)

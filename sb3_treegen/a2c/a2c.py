@@ -14,14 +14,14 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_treegen.a2c.gradient import Draws, set_policy_gradient
 from sb3_treegen.a2c.policies import MlpPolicy, TreeGenA2CPolicy
-from sb3_treegen.checks import check_count, check_number
+from sb3_treegen.checks import check_count, check_number, checks_keywords
 from sb3_treegen.common.arguments import policy_and_env
 from sb3_treegen.common.policies import Trust
-from sb3_treegen.common.saving import FORMAT_VERSION
 from sb3_treegen.common.tree_algorithm import TARGET_RATE, TreeAlgorithm
 from sb3_treegen.dynamics import Function
 from sb3_treegen.nets import descend, one_thread
 from sb3_treegen.search import Roots, Rule, SearchResult
+from sb3_treegen.spaces import ActionGrid, only_legal
 
 Self = TypeVar("Self", bound="TreeGenA2C")
 
@@ -32,7 +32,8 @@ _USUAL_VF_COEF = 0.5
 class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
     """A2C with tree generation: a first action's logit is a soft maximum over the futures that it leads to.
 
-    :param policy: ``"MlpPolicy"`` or a policy class. It can be left out, with the env in its place.
+    :param policy: ``"MlpPolicy"``, ``"MultiInputPolicy"`` for a Dict, or a policy class. It can be left out,
+        with the env in its place.
     :param env: An env, a ``VecEnv`` or a registered name.
     :param learning_rate: The critic's, as a number or an SB3 schedule. The actor's is a quarter of that, and
         the model's three times. None falls as in :class:`TreeGenDQN`.
@@ -65,6 +66,8 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         path, in place of the learned model.
     :param outcome: ``g(obs, actions, next_obs) -> (rewards, terminated)``, or its import path, where only
         that is known.
+    :param action_grid: For Box actions, how many evenly spaced values each dimension takes; None is 3. Or
+        a list of the actions to choose among, for a MultiDiscrete or MultiBinary too.
     :param replay_ratio: Updates of the model and the critic for each transition. More take longer, and need
         fewer env steps.
     :param exploration_bonus: What a wholly new state earns at first, in typical rewards; 0 for no bonus.
@@ -74,13 +77,17 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
     :param batch_size: Transitions in one of their gradient steps.
     """
 
-    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": MlpPolicy}
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": MlpPolicy,
+        "MultiInputPolicy": MlpPolicy,
+    }
     policy: TreeGenA2CPolicy  # type: ignore[assignment]
     exploration_rate = 0.0  # the policy draws its own actions
 
+    @checks_keywords
     def __init__(
         self,
-        policy: str | type[TreeGenA2CPolicy] | GymEnv = "MlpPolicy",
+        policy: str | type[TreeGenA2CPolicy] | GymEnv | None = None,
         env: GymEnv | str | None = None,
         learning_rate: float | Schedule | None = None,
         n_steps: int = 8,
@@ -109,6 +116,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         replan_every: int = 1,
         dynamics: Function | None = None,
         outcome: Function | None = None,
+        action_grid: ActionGrid = None,
         replay_ratio: float = 1.0,
         exploration_bonus: float = 2.0,
         buffer_size: int = 1_000_000,
@@ -120,7 +128,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
             raise ValueError(
                 "use_sde and sde_sample_freq are for continuous actions, and these are discrete."
             )
-        policy_class, made_env = policy_and_env(policy, env, needs_env=_init_setup_model)
+        policy_class, made_env = policy_and_env(policy, env, action_grid, needs_env=_init_setup_model)
         super().__init__(
             policy_class,
             made_env,
@@ -149,7 +157,8 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         self.buffer_size, self.learning_starts = buffer_size, learning_starts
         self.batch_size, self.replay_ratio = batch_size, replay_ratio
         if _init_setup_model:
-            self.dynamics, self.outcome, self.format_version = dynamics, outcome, FORMAT_VERSION
+            self.dynamics, self.outcome, self.action_grid = dynamics, outcome, action_grid
+            self._mark_as_new()
             self._setup_model()
 
     def _setup_model(self) -> None:
@@ -171,6 +180,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         if "policy" in self.__dict__:
             self.policy.rng = self._predict_rng
 
+    @checks_keywords
     def learn(
         self: Self,
         total_timesteps: int = 10_000,
@@ -204,7 +214,8 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         self._draws = []
         callback.on_rollout_start()
         for n_steps in range(n_rollout_steps):
-            observations, episode_starts = self._last_obs, self._last_episode_starts
+            observations: Any = self._last_obs
+            episode_starts, legal = self._last_episode_starts, self._raw_env.legal
             branches, log_probs = self._draw(n_steps)
             actions = clipped_actions = self.policy.actions.to_actions(branches)
             callback.update_locals(locals())
@@ -213,10 +224,9 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
             self._count_episodes(int(np.count_nonzero(dones)), None)
             if not continue_training:
                 return False
-            rewards, values, next_values = self._appraise(dones)
-            assert isinstance(observations, np.ndarray)
+            rewards, values, next_values = self._appraise(legal, dones)
             assert episode_starts is not None
-            rollout_buffer.add(observations, actions[:, None], rewards, episode_starts, values, log_probs)
+            rollout_buffer.add(observations, actions, rewards, episode_starts, values, log_probs)
         rollout_buffer.compute_returns_and_advantage(next_values, dones)
         callback.update_locals(locals())
         callback.on_rollout_end()
@@ -233,13 +243,16 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
 
         return self._branches(self.exploration_rate, choose), th.from_numpy(log_probs)
 
-    def _appraise(self, dones: np.ndarray) -> tuple[np.ndarray, th.Tensor, th.Tensor]:
+    def _appraise(
+        self, legal: np.ndarray | None, dones: np.ndarray
+    ) -> tuple[np.ndarray, th.Tensor, th.Tensor]:
         """The last step's rewards, and the values before and after it. A time limit pays the value after."""
-        real = self.model_trainer.steps(self.replay_buffer, self.replay_buffer.latest(1))
-        before, after = self.policy.state_values(np.concatenate([real.states, real.next_states])).reshape(
-            2, -1
-        )
-        rewards = self.model_trainer.earned(real) + self.gamma * after * (dones & ~real.terminations)
+        trainer, replay, latest = self.model_trainer, self.replay_buffer, self.replay_buffer.latest(1)
+        real, legal_after = trainer.steps(replay, latest), trainer.legal_after(replay, latest)
+        values = self.policy.q_net.infer(np.concatenate([real.states, real.next_states]))
+        before = only_legal(values[: len(dones)], legal).max(1)
+        after = only_legal(values[len(dones) :], legal_after).max(1)
+        rewards = trainer.earned(real) + self.gamma * after * (dones & ~real.terminations)
         return rewards, th.from_numpy(before), th.from_numpy(after)
 
     def train(self) -> None:

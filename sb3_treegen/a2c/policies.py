@@ -16,6 +16,7 @@ from sb3_treegen.checks import check_keys
 from sb3_treegen.common.policies import Choose, layer_sizes
 from sb3_treegen.common.q_policy import QPolicy
 from sb3_treegen.search import Roots, Rule, SearchResult
+from sb3_treegen.spaces import only_legal
 
 
 class Decision(NamedTuple):
@@ -84,14 +85,8 @@ class TreeGenA2CPolicy(QPolicy):
     def chooser(self, deterministic: bool) -> Choose:
         return lambda roots, rule, _: self.decide(roots, rule, None if deterministic else self.rng).result
 
-    def state_values(self, states: np.ndarray) -> np.ndarray:
-        """``[N]``, the critic's best action values, in the networks' units."""
-        return self.q_net.infer(states).max(1)
-
-    def _roots(self, obs: PyTorchObs, action_masks: ArrayLike | None = None) -> Roots:
-        assert isinstance(obs, th.Tensor)
-        batch = obs.numpy(force=True).reshape(-1, *self.codec.space.shape or ())
-        return self.roots(self._raw_batch(batch)[0], action_masks)
+    def _roots(self, obs: PyTorchObs, action_masks: ArrayLike | None) -> Roots:
+        return self.roots(self._raw_batch(self._on_host(obs))[0], action_masks)
 
     def _log_probs(self, obs: PyTorchObs, action_masks: ArrayLike | None) -> th.Tensor:
         return self.actor(self._grow(self._roots(obs, action_masks), self.rule)[1]).float()
@@ -99,16 +94,16 @@ class TreeGenA2CPolicy(QPolicy):
     def get_distribution(
         self, obs: PyTorchObs, action_masks: ArrayLike | None = None
     ) -> CategoricalDistribution:
-        """The distribution of the first action, which counts from 0."""
+        """The distribution of the first action, as an index into ``actions.table``."""
         return CategoricalDistribution(self.actions.n_branches).proba_distribution(
             self._log_probs(obs, action_masks)
         )
 
-    def predict_values(self, obs: PyTorchObs) -> th.Tensor:
-        """``[N, 1]``, the critic's values in the env's own units."""
-        return self.q_net.tensor(
-            self.state_values(self._roots(obs).states)[:, None] * float(self.scales.reward_unit)
-        )
+    def predict_values(self, obs: PyTorchObs, action_masks: ArrayLike | None = None) -> th.Tensor:
+        """``[N, 1]``, the critic's best action values, in the env's own units."""
+        states, legal, _ = self._roots(obs, action_masks)
+        values = only_legal(self.q_net.infer(states), legal).max(1, keepdims=True)
+        return self.q_net.tensor(values * float(self.scales.reward_unit))
 
     def evaluate_actions(
         self, obs: PyTorchObs, actions: th.Tensor, action_masks: ArrayLike | None = None
@@ -116,7 +111,11 @@ class TreeGenA2CPolicy(QPolicy):
         """As in SB3: the values, the log-probabilities of ``actions`` and the entropies."""
         log_probs = self._log_probs(obs, action_masks)
         branches = self.q_net.tensor(self.actions.to_branches(actions.numpy(force=True)).reshape(-1, 1))
-        return self.predict_values(obs), log_probs.gather(1, branches)[:, 0], entropies(log_probs)
+        return (
+            self.predict_values(obs, action_masks),
+            log_probs.gather(1, branches)[:, 0],
+            entropies(log_probs),
+        )
 
     def forward(self, obs: PyTorchObs, deterministic: bool = False) -> Any:
         """As in SB3: actions, their values and their log-probabilities."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sb3_treegen.compiling import jit
 from sb3_treegen.search import Leaves, Rule
 
 
@@ -65,7 +65,7 @@ def join_trees(batches: Sequence[Trees]) -> Trees:
     return Trees(*map(np.concatenate, zip(*shifted, strict=True)))
 
 
-@njit(cache=True)
+@jit
 def _log_shares(roots: np.ndarray, paths: np.ndarray) -> np.ndarray:
     """``[K]``, for leaves in the order of their paths. A child counts if the beam left a leaf under it."""
     count, depth = paths.shape

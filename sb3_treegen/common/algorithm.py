@@ -6,61 +6,77 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from numpy.typing import ArrayLike
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
-from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_treegen.checks import check_count, check_number
+from sb3_treegen.checks import check_count, check_keys, check_number, keywords
 from sb3_treegen.common.exploration import at_random
-from sb3_treegen.common.raw_policy import Normalization, RawPolicy
-from sb3_treegen.common.saving import FORMAT_VERSION, Destination, check_format, replacing
+from sb3_treegen.common.raw_env import RawEnv, RawStep, has_masks
+from sb3_treegen.common.raw_policy import RawPolicy
+from sb3_treegen.common.saving import FORMAT_VERSION, Destination, check_format, reading, replacing
+from sb3_treegen.spaces import ActionCodec, ActionGrid, Normalization
 
 Self = TypeVar("Self", bound="Algorithm")
 
 
-def normalizing_wrapper(agent: BaseAlgorithm) -> VecNormalize | None:
-    """The agent's ``VecNormalize``, whose statistics must be those of the observations that it sees."""
-    wrapper = agent.get_vec_normalize_env()
-    if wrapper and wrapper.observation_space != agent.observation_space:
-        raise ValueError("VecNormalize must wrap, not be wrapped by, VecFrameStack and the like.")
-    return wrapper
-
-
-def check_step(
-    steps_done: int, observations: np.ndarray, rewards: np.ndarray, infos: list[dict[str, Any]]
-) -> None:
-    """Refuse a NaN or an infinity from an env."""
-    last = [info["terminal_observation"] for info in infos if "terminal_observation" in info]
-    for values in (rewards, observations, *last):
-        if not np.isfinite(values).all():
-            name = "reward" if values is rewards else "observation"
-            raise ValueError(f"The env returned a NaN or infinite {name} after {steps_done} steps: {values}.")
-
-
 class Algorithm(BaseAlgorithm):
-    """Follows ``VecNormalize``, seeds, predicts ε-greedily, and saves."""
+    """Follows ``VecNormalize`` and masks, seeds, predicts ε-greedily, and saves."""
 
     policy: RawPolicy
     exploration_rate: float
     format_version: int | None = None
+    action_grid: ActionGrid = None
     _normalization: Normalization | None = None
+    _masked = False
+    _action_table: list[Any] | None = None
+
+    def _mark_as_new(self) -> None:
+        """What only a constructor sets, and a file must bring with it."""
+        self.format_version, self._masked = FORMAT_VERSION, has_masks(self.env)
 
     def _check_origin(self, policy_base: type[RawPolicy]) -> None:
-        """Refuse a foreign or newer file, and another algorithm's policy."""
+        """Refuse a foreign or newer file, another algorithm's policy, and other actions than were learned."""
         check_format(self.format_version)
         self.format_version = FORMAT_VERSION
         if not issubclass(self.policy_class, policy_base):
             raise ValueError(f"{type(self).__name__} cannot use a {self.policy_class.__name__}.")
+        if not isinstance(self.action_space, spaces.Discrete):
+            table = ActionCodec(self.action_space, self.action_grid).table.tolist()
+            if self._action_table not in (None, table):
+                raise ValueError(
+                    f"action_grid cannot change: the agent has learned the actions {self._action_table}."
+                )
+            self._action_table = table
+
+    def _space_settings(self) -> dict[str, Any]:
+        """The policy's arguments that the env decides."""
+        return {"action_grid": self.action_grid, "masked": self._masked}
 
     def _follow_normalization(self) -> None:
         """An attached env says how observations are normalized. Without one, the saved statistics do."""
+        wrapper, normalization = self._vec_normalize_env, self._normalization
         if self.env is not None:
-            wrapper = normalizing_wrapper(self)
-            statistics = wrapper.obs_rms if wrapper and wrapper.norm_obs else None
-            assert not isinstance(statistics, dict)
-            self._normalization = (statistics, wrapper.epsilon) if wrapper and statistics else None
-        self.policy.normalization = self._normalization
+            normalization = (wrapper.obs_rms, wrapper.epsilon) if wrapper and wrapper.norm_obs else None
+        self.policy.set_normalization(normalization)
+        self._normalization = normalization
+
+    def _follow_env(self) -> None:
+        """Start to read the env from where it stands."""
+        assert self.env is not None
+        seen, self._last_obs = self._last_obs, None  # if it is refused, the next learn() must reset the env
+        self._raw_env = RawEnv(self.env, self.policy, seen, self._vec_normalize_env, self._last_original_obs)
+        self._last_obs = seen
+
+    def _read_step(
+        self, new_obs: Any, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]
+    ) -> RawStep:
+        step = self._raw_env.read(new_obs, rewards, dones, infos, self.num_timesteps)
+        self._last_obs = new_obs
+        if self._vec_normalize_env:
+            self._last_original_obs = self._vec_normalize_env.get_original_obs()
+        return step
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         super().set_env(env, force_reset)
@@ -97,13 +113,19 @@ class Algorithm(BaseAlgorithm):
         :param state: With ``replan_every`` above 1, what the last call returned: the rest of each plan.
         :param episode_start: Which observations begin an episode, so that their plans are void.
         :param deterministic: If False, each action is random at the exploration rate.
-        :param action_masks: Which actions are allowed, as ``[n_actions]`` booleans for each observation.
+        :param action_masks: The env's ``action_masks()`` for each observation, which an agent that learned
+            with them needs.
         """
         best, state = self.policy.predict(observation, state, episode_start, deterministic, action_masks)
         if deterministic:
             return best, state
-        actions = at_random(best, self.exploration_rate, self.policy.actions, action_masks, self._predict_rng)
-        return actions, self.policy.without_plans(state, np.ravel(actions != best))
+        codec = self.policy.actions
+        chosen = codec.to_branches(best)
+        legal = self.policy.legal(action_masks, len(chosen))
+        branches = at_random(chosen, self.exploration_rate, codec.n_branches, legal, self._predict_rng)
+        return codec.to_actions(branches).reshape(best.shape), self.policy.without_plans(
+            state, branches != chosen
+        )
 
     def _check_learning(self, total_timesteps: int) -> int:
         if self.env is None:
@@ -117,7 +139,7 @@ class Algorithm(BaseAlgorithm):
                 self.dump_logs()
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_rng", "_predict_rng", "lr_schedule"]
+        return [*super()._excluded_save_params(), "_rng", "_predict_rng", "lr_schedule", "_raw_env"]
 
     def save(
         self, path: Destination, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None
@@ -136,4 +158,11 @@ class Algorithm(BaseAlgorithm):
         **kwargs: Any,
     ) -> Self:
         """Load a saved agent. As in SB3, further keywords replace its settings."""
-        return super().load(path, env, device, *args, **kwargs)
+        classes = (x for x in cls.__mro__ if issubclass(x, Algorithm) and "__init__" in vars(x))
+        check_keys(
+            "load()",
+            kwargs,
+            list(dict.fromkeys(keywords(BaseAlgorithm.load, *(x.__init__ for x in classes)))),
+        )
+        with reading(path):
+            return super().load(path, env, device, *args, **kwargs)

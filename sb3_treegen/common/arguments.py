@@ -5,7 +5,7 @@ from typing import Any
 from gymnasium.error import UnregisteredEnv
 from stable_baselines3.common.base_class import maybe_make_env
 
-from sb3_treegen.spaces import ObservationCodec
+from sb3_treegen.spaces import ActionCodec, ActionGrid, ObservationCodec
 
 
 def make_env(env: Any) -> Any:
@@ -16,16 +16,17 @@ def make_env(env: Any) -> Any:
         raise ValueError(f"Unknown env {env!r}. {error}") from error
 
 
-def policy_and_env(policy: Any, env: Any, *, needs_env: bool) -> tuple[Any, Any]:
+def policy_and_env(policy: Any, env: Any, action_grid: ActionGrid, *, needs_env: bool) -> tuple[Any, Any]:
     """Accept ``Algorithm(env)`` beside SB3's ``Algorithm(policy, env)``."""
     names_policy = policy.endswith("Policy") if isinstance(policy, str) else isinstance(policy, type)
-    if not names_policy:
+    if policy is not None and not names_policy:
         if env is not None:
             raise ValueError(f'Expected a policy such as "MlpPolicy" before the env, not {policy!r}.')
-        policy, env = "MlpPolicy", policy
+        policy, env = None, policy
     if env is None and needs_env:
         raise ValueError("An env is needed: a Gymnasium env, a VecEnv or a registered name.")
-    env = make_env(env)
-    if hasattr(env, "observation_space"):  # refuse it before SB3 allocates a buffer for it
-        ObservationCodec(env.observation_space)
-    return policy, env
+    env, is_dict = make_env(env), False
+    if needs_env and hasattr(env, "observation_space"):  # refuse them before SB3 allocates buffers for them
+        is_dict = ObservationCodec(env.observation_space).is_dict
+        ActionCodec(env.action_space, action_grid)
+    return policy or ("MultiInputPolicy" if is_dict else "MlpPolicy"), env

@@ -1,11 +1,10 @@
 """Exploration: random actions that are held for a while, and a bonus for novel states."""
 
 import numpy as np
-from numba import njit
-from numpy.typing import ArrayLike
 
+from sb3_treegen.compiling import jit
 from sb3_treegen.nets import HostArrays
-from sb3_treegen.spaces import REWARD_SIZE, STATE_RADIUS, ActionCodec
+from sb3_treegen.spaces import REWARD_SIZE, STATE_RADIUS
 
 _LONGEST_HOLD = 30
 _FINEST_GRID, _GRIDS = 32, 4  # cells across the range seen; each further grid has half as many
@@ -15,18 +14,11 @@ _FADED = 2e-3
 
 
 def at_random(
-    actions: np.ndarray,
-    rate: float,
-    codec: ActionCodec,
-    action_masks: ArrayLike | None,
-    rng: np.random.Generator,
+    branches: np.ndarray, rate: float, n_branches: int, legal: np.ndarray | None, rng: np.random.Generator
 ) -> np.ndarray:
-    """Replace each of ``actions``, at ``rate``, by any that is allowed."""
-    draws = rng.random((actions.size, codec.n_branches))
-    if action_masks is not None:
-        draws += codec.masks(action_masks, actions.size)
-    random_actions = codec.to_actions(draws.argmax(1)).reshape(actions.shape)
-    return np.where(rng.random(actions.shape) < rate, random_actions, actions)
+    """Replace each of ``branches [N]``, at ``rate``, by any that is ``legal [N, A]``."""
+    draws = rng.random((len(branches), n_branches)) + (0 if legal is None else legal)
+    return np.where(rng.random(len(branches)) < rate, draws.argmax(1), branches)
 
 
 class HeldActions:
@@ -36,16 +28,20 @@ class HeldActions:
         self._n_actions = n_actions
         self._actions, self._steps_left = [0] * n_envs, [0] * n_envs
 
-    def draw(self, rate: float, rng: np.random.Generator) -> np.ndarray:
-        """Each env's action, or -1 where it holds none. A free env starts to hold one at ``rate``."""
+    def draw(self, rate: float, rng: np.random.Generator, legal: np.ndarray | None = None) -> np.ndarray:
+        """Each env's action, or -1 where it holds none. A free env starts to hold one at ``rate``.
+
+        :param legal: ``[n_envs, A]``. An action is let go once it is forbidden.
+        """
         for env, steps_left in enumerate(self._steps_left):
-            if steps_left:
+            if steps_left and (legal is None or legal[env, self._actions[env]]):
                 self._steps_left[env] -= 1
             elif rng.random() < rate:
-                self._actions[env] = int(rng.integers(self._n_actions))
+                choices = range(self._n_actions) if legal is None else legal[env].nonzero()[0].tolist()
+                self._actions[env] = choices[rng.integers(len(choices))]
                 self._steps_left[env] = min(rng.zipf(2), _LONGEST_HOLD) - 1
             else:
-                self._actions[env] = -1
+                self._actions[env], self._steps_left[env] = -1, 0
         return np.array(self._actions)
 
     def release(self, env: int) -> None:
@@ -107,7 +103,7 @@ class Novelty(HostArrays):
         return _novelties(self._counts, self._hashes, states / (2 * STATE_RADIUS), 0)
 
 
-@njit(cache=True)
+@jit
 def _novelties(counts: np.ndarray, hashes: np.ndarray, points: np.ndarray, visits: int) -> np.ndarray:
     novelties = np.zeros(len(points), np.float32)
     for row in range(len(points)):

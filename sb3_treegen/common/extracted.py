@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
@@ -39,8 +40,16 @@ class ExtractedMlp(Mlp):
 
     def forward(self, inputs: th.Tensor) -> th.Tensor:
         (scales,) = self._scales
-        observations = inputs * inputs.new_tensor(scales.spread) + inputs.new_tensor(scales.centre)
-        if isinstance(space := scales.codec.space, spaces.Box):
-            observations = observations.view(-1, *space.shape)
+        vectors = inputs * inputs.new_tensor(scales.spread) + inputs.new_tensor(scales.centre)
+        parts = {key: _as_in_sb3(vectors[:, x.span], x.space) for key, x in scales.codec.parts.items()}
         self.extractor.train(th.is_grad_enabled())  # a search must not meet dropout, or move statistics
-        return super().forward(self.extractor(observations))
+        return super().forward(self.extractor(parts.get(None, parts)))
+
+
+def _as_in_sb3(vectors: th.Tensor, space: spaces.Space) -> th.Tensor:
+    """What SB3's preprocessing makes of an observation."""
+    if isinstance(space, spaces.MultiBinary):
+        return vectors[:, 1::2].reshape(-1, *space.shape)
+    if isinstance(space, spaces.Box):
+        return (vectors / 255 if is_image_space(space) else vectors).reshape(-1, *space.shape)
+    return vectors

@@ -62,7 +62,7 @@ class ModelTrainer:
             self.statistics.summary, (slice(size), slice(size, -1), slice(-1, None))
         )
         scales.fit(vectors, rewards)
-        dynamics.fit_limits(scales, changes, rewards)
+        dynamics.fit_limits(scales, vectors, changes, rewards)
 
         def reached() -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for batch in replay.chunks(replay.latest(replay.size())):
@@ -87,6 +87,19 @@ class ModelTrainer:
             next_states,
         )
 
+    def _masks_after(self, replay: SequenceReplayBuffer, indices: np.ndarray) -> np.ndarray | None:
+        masks = replay.masks_after(indices)
+        return None if masks is None else self.policy.actions.legal(masks)
+
+    def legal_after(self, replay: SequenceReplayBuffer, indices: np.ndarray) -> np.ndarray | None:
+        """``[N, A]``, or None for all. An env hides those at an episode's end, so the model's stand in."""
+        legal = self._masks_after(replay, indices)
+        if legal is not None and (unknown := ~legal.any(1)).any():
+            steps = self.steps(replay, indices[unknown])
+            predicted = self.policy.model.step(steps.states, steps.actions, with_bonus=False).masks
+            legal[unknown] = True if predicted is None else predicted
+        return legal
+
     def earned(self, steps: Steps) -> np.ndarray:
         """What the steps pay, with the bonus."""
         return steps.rewards + self.novelty.bonus * steps.novelties
@@ -99,7 +112,7 @@ class ModelTrainer:
         max_grad_norm: float | None,
     ) -> float:
         """One gradient step on the transitions at ``indices``. Returns the loss."""
-        loss = self.policy.dynamics.regress(self.steps(replay, indices), replay.masks_after(indices))
+        loss = self.policy.dynamics.regress(self.steps(replay, indices), self._masks_after(replay, indices))
         descend(self.optimizer, learning_rate, max_grad_norm)
         return loss
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_treegen.dynamics import Dynamics
+from sb3_treegen.spaces import Observations
 
 
 class Plan(NamedTuple):
@@ -15,9 +16,9 @@ class Plan(NamedTuple):
     """
 
     actions: np.ndarray
-    """``[depth]``"""
-    observations: np.ndarray
-    """``[depth + 1, ...]``, from the root on."""
+    """``[depth, ...]``"""
+    observations: Observations
+    """``[depth + 1, ...]``, from the root on, or a dict of such arrays."""
     rewards: np.ndarray
     """``[depth]``"""
     length: np.ndarray
@@ -25,7 +26,8 @@ class Plan(NamedTuple):
     value: np.ndarray
     """The discounted return expected, with the exploration bonus while that lasts."""
     action_values: np.ndarray
-    """``[n_actions]``, that value for each first action, and minus infinity for a forbidden one."""
+    """``[n_actions]``, that value for each first action in ``policy.actions.table``, and minus infinity
+    for a forbidden one."""
 
 
 class Future(NamedTuple):

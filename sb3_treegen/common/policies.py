@@ -11,7 +11,7 @@ from torch import nn
 
 from sb3_treegen.checks import check_count, check_number
 from sb3_treegen.common.plans import Plan, imagine
-from sb3_treegen.common.raw_policy import Normalization, RawPolicy
+from sb3_treegen.common.raw_policy import RawPolicy
 from sb3_treegen.common.trust import TrustMeter
 from sb3_treegen.dynamics import Dynamics, Function, KnownDynamics, KnownOutcome, LearnedDynamics
 from sb3_treegen.nets import Layers
@@ -41,9 +41,8 @@ class TreePolicy(RawPolicy):
 
     :param net_arch: The model's hidden layers.
     :param search_settings: The arguments of :meth:`set_search`, which the algorithm sets.
-    :param normalization: What to undo in the observations given to :meth:`predict` and :meth:`plan`.
-    :param masked: Whether the learned model predicts which actions are legal.
-    :ivar dynamics: The learned model. The search runs through :attr:`model`.
+    :ivar dynamics: The learned model, which predicts masks too if the policy is ``masked``. The search runs
+        through :attr:`model`.
     """
 
     q_net: ActionValues
@@ -57,17 +56,13 @@ class TreePolicy(RawPolicy):
         activation_fn: type[nn.Module] = nn.ReLU,
         optimizer_class: type[th.optim.Optimizer] = th.optim.Adam,
         search_settings: dict[str, Any] | None = None,
-        normalization: Normalization | None = None,
-        masked: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            observation_space, action_space, normalization, optimizer_class=optimizer_class, **kwargs
-        )
+        super().__init__(observation_space, action_space, optimizer_class=optimizer_class, **kwargs)
         self.net_arch, self.activation_fn = layer_sizes(net_arch), activation_fn
         self.scales = Scales(self.codec)
         self.dynamics = LearnedDynamics(
-            self.codec, self.actions.n_branches, self.net_arch, activation_fn, masked
+            self.codec, self.actions.n_branches, self.net_arch, activation_fn, self.masked
         )
         self.trust_meter = TrustMeter()
         self.set_search(**search_settings or {})
@@ -139,10 +134,9 @@ class TreePolicy(RawPolicy):
             return compiled_search(compiled, net, rule, roots)
         return general_search(model.expand, q_net, rule, roots, self.device)
 
-    def roots(self, observations: np.ndarray, action_masks: ArrayLike | None = None) -> Roots:
-        """The roots for a batch of observations in the env's own units."""
-        masks = None if action_masks is None else self.actions.masks(action_masks, len(observations))
-        return Roots(self.scales.to_states(observations), masks)
+    def roots(self, rows: np.ndarray, action_masks: ArrayLike | None = None) -> Roots:
+        """The roots for rows of observations in the env's own units, and a user's masks."""
+        return Roots(self.scales.to_states(rows), self.legal(action_masks, len(rows)))
 
     def best(self, roots: Roots, rule: Rule) -> SearchResult:
         """The path that the policy prefers from each root."""
@@ -202,17 +196,18 @@ class TreePolicy(RawPolicy):
             raise ValueError(f"state holds the plans of {len(state[0])} envs, but there are {len(void)}.")
         return (np.where(void[:, None], -1, state[0]),)
 
-    def plan(self, observation: ArrayLike, action_masks: ArrayLike | None = None) -> Plan:
+    def plan(self, observation: Any, action_masks: ArrayLike | None = None) -> Plan:
         """Search to the full depth, and imagine the best path."""
         observations, is_batch = self._raw_batch(observation)
         roots, unit = self.roots(observations, action_masks), float(self.scales.reward_unit)
         result = self.best(roots, self.rule)
         branches, states, rewards, length = imagine(self.model, roots.states, result.actions)
-        imagined, action_values = self.scales.to_observations(states), result.action_values * unit
+        imagined, action_values = self.scales.to_rows(states), result.action_values * unit
         imagined[:, 0] = observations
         value = action_values[np.arange(len(branches)), branches[:, 0]]
-        plan = Plan(self.actions.to_actions(branches), imagined, rewards * unit, length, value, action_values)
-        return plan if is_batch else Plan(*(field[0] for field in plan))
+        fields = self.actions.to_actions(branches), imagined, rewards * unit, length, value, action_values
+        plan = Plan(*(field if is_batch else field[0] for field in fields))
+        return plan._replace(observations=self.codec.unpack(imagined if is_batch else imagined[0]))
 
 
 def layer_sizes(net_arch: Sequence[int] | None) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gymnasium import spaces
-from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from stable_baselines3.common.type_aliases import Schedule
 
 from sb3_treegen.common.extracted import ExtractedMlp
@@ -35,6 +35,8 @@ class QPolicy(TreePolicy):
         **kwargs: Any,
     ) -> None:
         super().__init__(observation_space, action_space, **kwargs)
+        if self.codec.is_dict and self.features_extractor_kwargs and "features_extractor_class" not in kwargs:
+            self.features_extractor_class = CombinedExtractor  # SB3's for a Dict, which they are meant for
         self.q_net = self._make_net(self.net_arch)
         self.q_net_target = copy.deepcopy(self.q_net, {id(self.scales): self.scales}).requires_grad_(False)
         self.optimizer = self.make_optimizer(self.q_net)
@@ -47,5 +49,5 @@ class QPolicy(TreePolicy):
         return ExtractedMlp(self.make_features_extractor(), self.scales, sizes, self.activation_fn)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        names = "observation_space", "action_space", *NETWORK_SETTINGS, "search_settings", "normalization"
-        return {**{name: getattr(self, name) for name in names}, "lr_schedule": self._dummy_schedule}
+        own = {name: getattr(self, name) for name in (*NETWORK_SETTINGS, "search_settings")}
+        return {**super()._get_constructor_parameters(), **own, "lr_schedule": self._dummy_schedule}

@@ -8,19 +8,16 @@ import torch as th
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.type_aliases import PyTorchObs
 
-from sb3_treegen.spaces import ActionCodec, ObservationCodec
-
-Normalization = tuple[RunningMeanStd, float]
-"""The statistics and the epsilon of a ``VecNormalize``."""
+from sb3_treegen.spaces import ActionCodec, ActionGrid, Normalization, Normalized, ObservationCodec
 
 
 class RawPolicy(BasePolicy):
     """Checks observations and undoes ``VecNormalize``, for a subclass that picks among numbered branches.
 
     :param normalization: What to undo in the observations that users pass.
+    :param masked: Whether it learns on an env with masks, and so knows nothing of forbidden actions.
     """
 
     def __init__(
@@ -28,11 +25,29 @@ class RawPolicy(BasePolicy):
         observation_space: spaces.Space,
         action_space: spaces.Space,
         normalization: Normalization | None = None,
+        action_grid: ActionGrid = None,
+        masked: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(observation_space, action_space, **kwargs)
-        self.actions, self.codec = ActionCodec(action_space), ObservationCodec(observation_space)
+        self.actions, self.codec = ActionCodec(action_space, action_grid), ObservationCodec(observation_space)
+        self.action_grid, self.masked, self.needs_masks = action_grid, masked, masked
+        self.set_normalization(normalization)
+
+    def set_normalization(self, normalization: Normalization | None) -> None:
+        self.normalized = Normalized(self.codec, *normalization) if normalization else None
         self.normalization = normalization
+
+    def legal(self, action_masks: ArrayLike | None, count: int) -> np.ndarray | None:
+        """``[count, A]``, the branches that a user's masks allow, or None for all."""
+        if action_masks is not None:
+            return self.actions.legal(self.actions.masks(action_masks, count))
+        if self.needs_masks:
+            raise ValueError(
+                "This agent learns with the env's action_masks(), so it needs action_masks= to act. "
+                "The evaluate_policy and MaskableEvalCallback of sb3_contrib.common.maskable pass them."
+            )
+        return None
 
     @abstractmethod
     def predict(
@@ -52,16 +67,26 @@ class RawPolicy(BasePolicy):
         return state
 
     def _raw_batch(self, observation: Any) -> tuple[np.ndarray, bool]:
-        observations, is_batch = self.codec.batch(observation)
-        if self.normalization:
-            statistics, epsilon = self.normalization
-            observations = observations * np.sqrt(statistics.var + epsilon) + statistics.mean
-        return observations, is_batch
+        rows, is_batch = self.codec.batch(observation)
+        return (self.normalized.undo(rows) if self.normalized else rows), is_batch
+
+    def _on_host(self, obs: PyTorchObs) -> Any:
+        """A batch as arrays. SB3's buffers give a Discrete observation an axis of its own."""
+        tensors: dict[Any, th.Tensor] = obs if isinstance(obs, dict) else {None: obs}
+        arrays = {
+            key: x.numpy(force=True).reshape(-1, *self.codec.parts[key].space.shape)
+            for key, x in tensors.items()
+        }
+        return arrays.get(None, arrays)
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:
-        assert isinstance(observation, th.Tensor)
-        actions, _ = self.predict(observation.numpy(force=True), deterministic=deterministic)
-        return th.as_tensor(actions, device=observation.device)
+        actions, _ = self.predict(self._on_host(observation), deterministic=deterministic)
+        tensor = next(iter(observation.values())) if isinstance(observation, dict) else observation
+        return th.as_tensor(actions, device=tensor.device)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        names = "observation_space", "action_space", "normalization", "action_grid", "masked"
+        return {name: getattr(self, name) for name in names}
 
     def forward(self, obs: PyTorchObs, deterministic: bool = True) -> th.Tensor:
         return self._predict(obs, deterministic)

@@ -2,16 +2,18 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_treegen.common.saving import FORMAT_VERSION, check_format
+from sb3_treegen.spaces import ObservationCodec
 
 _CHUNK = 4096
 _ROWS = (
@@ -29,18 +31,18 @@ _ROWS = (
 class Transitions(NamedTuple):
     """``N`` transitions in the env's own units and actions, in the order in which they happened."""
 
-    observations: np.ndarray
-    """``[N, ...]``"""
+    observations: Any
+    """``[N, ...]``, or a dict of such arrays."""
     actions: np.ndarray
-    """``[N]``"""
+    """``[N, ...]``"""
     rewards: np.ndarray
     """``[N]``"""
-    next_observations: np.ndarray
+    next_observations: Any
     """``[N, ...]``. At an episode's end this is its last observation, not the first of the next."""
     terminations: np.ndarray
     """``[N]`` booleans. A time limit is not a termination."""
     next_masks: np.ndarray | None = None
-    """``[N, n_actions]`` booleans, the legal actions after each transition, for a Planner that fits."""
+    """The env's ``action_masks()`` after each transition, and all False where they are not known."""
 
 
 class SequenceReplayBuffer(ReplayBuffer):
@@ -49,7 +51,9 @@ class SequenceReplayBuffer(ReplayBuffer):
     A transition's index is ``row * n_envs + env``. With ``optimize_memory_usage``, a next observation
     is stored only where no transition follows, so none is lost at an episode's end.
 
-    :ivar next_masks: Made only for logged transitions that have them.
+    It holds a Dict's observations as rows, with all of their numbers side by side.
+
+    :ivar next_masks: Made once a transition has them.
     """
 
     next_masks: np.ndarray | None = None
@@ -64,9 +68,13 @@ class SequenceReplayBuffer(ReplayBuffer):
         optimize_memory_usage: bool = False,
         handle_timeout_termination: bool = True,
     ) -> None:
-        super().__init__(
-            buffer_size, observation_space, action_space, device, n_envs, optimize_memory_usage, False
+        codec = ObservationCodec(observation_space)
+        held = (
+            spaces.Box(-np.inf, np.inf, codec.shape, codec.dtype.type) if codec.is_dict else observation_space
         )
+        super().__init__(buffer_size, held, action_space, device, n_envs, optimize_memory_usage, False)
+        self.observation_space = observation_space
+        self.actions = self.actions.astype(action_space.dtype, copy=False)  # SB3 would round a float64 grid
         self.handle_timeout_termination = handle_timeout_termination
         self.format_version = FORMAT_VERSION
         self.followed = np.zeros((self.buffer_size, n_envs), dtype=bool)
@@ -74,10 +82,15 @@ class SequenceReplayBuffer(ReplayBuffer):
         self._open = np.zeros(n_envs, dtype=bool)
         self._fresh_rows = 0
 
+    @cached_property
+    def codec(self) -> ObservationCodec:
+        return ObservationCodec(self.observation_space)
+
     def __getstate__(self) -> dict[str, Any]:
         """Only the rows in use."""
         arrays = {name: x for name in _ROWS if (x := getattr(self, name, None)) is not None}
-        return self.__dict__ | {name: x[: self.size()] for name, x in arrays.items()}
+        rest = {name: x for name, x in self.__dict__.items() if name != "codec"}
+        return rest | {name: x[: self.size()] for name, x in arrays.items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["format_version"])
@@ -103,13 +116,15 @@ class SequenceReplayBuffer(ReplayBuffer):
 
     def add(
         self,
-        obs: np.ndarray,
-        next_obs: np.ndarray,
+        obs: Any,
+        next_obs: Any,
         action: np.ndarray,
         reward: np.ndarray,
         done: np.ndarray,
         infos: list[dict[str, Any]],
     ) -> None:
+        if isinstance(obs, dict):
+            obs, next_obs = self.codec.pack(obs), self.codec.pack(next_obs)
         row, previous, shape = self.pos, (self.pos - 1) % self.buffer_size, self.observations.shape[1:]
         self.observations[row] = obs.reshape(shape)
         self.actions[row] = action.reshape(self.n_envs, self.action_dim)
@@ -131,19 +146,23 @@ class SequenceReplayBuffer(ReplayBuffer):
             self.next_observations[row] = next_obs.reshape(shape)
 
         if self.next_masks is not None:
-            self.next_masks[row] = True
+            self.next_masks[row] = False
         self._open = self.dones[row] == 0
         self._fresh_rows = min(self._fresh_rows + 1, self.buffer_size)
         self.pos = (row + 1) % self.buffer_size
         self.full |= self.pos == 0
+
+    def add_masks(self, next_masks: np.ndarray) -> None:
+        """Give the last row its masks."""
+        if self.next_masks is None:
+            self.next_masks = np.zeros((*self.followed.shape, next_masks.shape[1]), bool)
+        self.next_masks[self.pos - 1] = next_masks
 
     def feed(self, log: Transitions) -> Iterator[int]:
         """Add logged transitions a row at a time, and yield how many are in.
 
         Each env's column gets one unbroken part of the log. The log's start fills up the last column.
         """
-        if log.next_masks is not None and self.next_masks is None:
-            self.next_masks = np.ones((*self.followed.shape, log.next_masks.shape[1]), bool)
         count = len(log.rewards)
         rows = np.arange(count + -count % self.n_envs).reshape(self.n_envs, -1).T % count
         for number, row in enumerate(rows, 1):
@@ -151,11 +170,11 @@ class SequenceReplayBuffer(ReplayBuffer):
                 field[row] for field in log[:5] if field is not None
             )
             self.add(before, after, actions, rewards, terminations, [{}] * self.n_envs)
-            if self.next_masks is not None and log.next_masks is not None:
-                self.next_masks[self.pos - 1] = log.next_masks[row]
+            if log.next_masks is not None:
+                self.add_masks(log.next_masks[row])
             yield number * self.n_envs
 
-    def extend(self, log: Transitions) -> None:
+    def add_log(self, log: Transitions) -> None:
         """Add all of a log."""
         deque(self.feed(log), maxlen=0)
 
@@ -181,7 +200,7 @@ class SequenceReplayBuffer(ReplayBuffer):
     def transitions(self, indices: np.ndarray) -> Transitions:
         return Transitions(
             _take(self.observations, indices),
-            self.actions.take(indices),
+            _take(self.actions, indices).reshape(-1, *self.action_space.shape or ()),
             self.rewards.take(indices),
             self._next_observations(indices),
             self.dones.take(indices) > self.timeouts.take(indices),
@@ -203,17 +222,23 @@ class SequenceReplayBuffer(ReplayBuffer):
             observations[position] = self._loose_ends[indices[position]]
         return observations
 
-    def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> ReplayBufferSamples:
+    def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> Any:
         envs = th.randint(self.n_envs, (len(batch_inds),)).numpy()
         batch = self.transitions(batch_inds * self.n_envs + envs)
-        arrays = (
-            self._normalize_obs(batch.observations, env),
-            batch.actions[:, None],
-            self._normalize_obs(batch.next_observations, env),
+        fields: tuple[Any, ...] = (
+            self._normalize_obs(self.codec.unpack(batch.observations), env),
+            batch.actions.reshape(len(envs), -1),
+            self._normalize_obs(self.codec.unpack(batch.next_observations), env),
             batch.terminations[:, None].astype(np.float32),
             self._normalize_reward(batch.rewards[:, None], env),
         )
-        return ReplayBufferSamples(*(self.to_torch(np.asarray(array)) for array in arrays))
+        tensors: list[Any] = [
+            {key: self.to_torch(x) for key, x in field.items()}
+            if isinstance(field, dict)
+            else self.to_torch(field)
+            for field in fields
+        ]
+        return (DictReplayBufferSamples if self.codec.is_dict else ReplayBufferSamples)(*tensors)
 
 
 def _take(observations: np.ndarray, indices: np.ndarray) -> np.ndarray:

@@ -1,23 +1,21 @@
 """An algorithm that keeps its transitions, and never loses or invents one."""
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.save_util import load_from_pkl, save_to_pkl
+from stable_baselines3.common.save_util import save_to_pkl
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_treegen.checks import check_count, check_number
-from sb3_treegen.common.algorithm import Algorithm, check_step
+from sb3_treegen.common.algorithm import Algorithm
 from sb3_treegen.common.board import write_hyperparameters
 from sb3_treegen.common.logged import check_spaces, read_log
 from sb3_treegen.common.replay import SequenceReplayBuffer
-from sb3_treegen.common.saving import Destination, replacing
+from sb3_treegen.common.saving import Destination, load_pickle, replacing
 
 
 class ReplayAlgorithm(Algorithm):
@@ -32,7 +30,6 @@ class ReplayAlgorithm(Algorithm):
     learning_starts: int
     replay_ratio: float
     _updates_owed = 0.0
-    _store_transition: Any = OffPolicyAlgorithm._store_transition
 
     def _check_replay_settings(self) -> None:
         for name, least in {"buffer_size": 1, "batch_size": 1, "learning_starts": 0}.items():
@@ -55,12 +52,6 @@ class ReplayAlgorithm(Algorithm):
         replay = self.replay_buffer
         return replay.full or replay.n_transitions >= max(self.learning_starts, 1)
 
-    @property
-    def _raw_observations(self) -> np.ndarray:
-        observations = self._last_original_obs if self._vec_normalize_env else self._last_obs
-        assert isinstance(observations, np.ndarray)
-        return observations
-
     def _updates_due(self, updates: int) -> int:
         """``replay_ratio`` times as many, with the fraction carried over."""
         due, self._updates_owed = divmod(self._updates_owed + self.replay_ratio * updates, 1)
@@ -82,6 +73,7 @@ class ReplayAlgorithm(Algorithm):
             self, total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
         write_hyperparameters(self)
+        self._follow_env()
         if resets:
             self._on_reset()
         return total_timesteps, callback
@@ -91,21 +83,24 @@ class ReplayAlgorithm(Algorithm):
 
         :return: Which episodes ended, and whether to go on.
         """
+        before = self._raw_env.rows
         try:
             new_obs, rewards, dones, infos = env.step(actions)
-            assert isinstance(new_obs, np.ndarray)
-            check_step(self.num_timesteps, new_obs, rewards, infos)
+            step = self._read_step(new_obs, rewards, dones, infos)
             self.num_timesteps += env.num_envs
             callback.update_locals(locals())
-            continue_training = callback.on_step()
-            self._store_transition(self.replay_buffer, actions, new_obs, rewards, dones, infos)
+            try:
+                continue_training = callback.on_step()
+            finally:
+                self.replay_buffer.add(before, step.outcomes, actions, step.rewards, dones, infos)
+                if (masks := self._raw_env.masks_after(dones)) is not None:
+                    self.replay_buffer.add_masks(masks)
         except BaseException:
             self._last_obs = None  # the env may have moved on, so the next learn() must reset it
             raise
-        normalizer = self._vec_normalize_env
         self._update_info_buffer(infos, dones)
         self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
-        self._on_transition(normalizer.get_original_reward() if normalizer else rewards, dones)
+        self._on_transition(step.rewards, dones)
         return dones, continue_training
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
@@ -119,14 +114,14 @@ class ReplayAlgorithm(Algorithm):
 
     def load_replay_buffer(self, path: Destination, truncate_last_traj: bool = True) -> None:
         """Replace the replay buffer by a saved one, ours or stock DQN's. No sequence runs on from it."""
-        replay = load_from_pkl(path, self.verbose)
+        replay = load_pickle(path)
         if not isinstance(replay, ReplayBuffer):
             raise ValueError(f"{path} holds a {type(replay).__name__}, not a replay buffer.")
         check_spaces(replay, self.policy)
         if not isinstance(replay, SequenceReplayBuffer):
             log = read_log(replay, self.policy)
             replay = self._make_replay(max(self.buffer_size, len(log.rewards) + self.n_envs))
-            replay.extend(log)
+            replay.add_log(log)
             replay.end_sequences()
         if replay.n_envs != self.n_envs:
             raise ValueError(

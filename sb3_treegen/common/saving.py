@@ -2,9 +2,14 @@
 
 import io
 import os
+import pickle
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+from stable_baselines3.common.save_util import load_from_pkl
 
 FORMAT_VERSION = 2
 
@@ -19,6 +24,24 @@ def check_format(version: int | None) -> None:
             f"This file has format version {version}, and this sb3_treegen reads up to {FORMAT_VERSION}. "
             "Upgrade sb3_treegen."
         )
+
+
+@contextmanager
+def reading(path: Destination) -> Iterator[None]:
+    """Name the file, where SB3 or pickle would say only what it lacked."""
+    try:
+        yield
+    except (pickle.UnpicklingError, EOFError, AssertionError, KeyError, ValueError) as error:
+        if isinstance(error, ValueError) and not isinstance(error.__cause__, BadZipFile):
+            raise
+        raise ValueError(
+            f"{path} is cut short, damaged or another kind of file: {error.__cause__ or error}"
+        ) from error
+
+
+def load_pickle(path: Destination) -> Any:
+    with reading(path):
+        return load_from_pkl(path)
 
 
 def check_restored(functions: Iterable[str], loaded: Container[str]) -> None:

@@ -11,6 +11,7 @@ from sb3_treegen.common.q_policy import QPolicy
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.dynamics import Steps
 from sb3_treegen.search import Roots, Rule
+from sb3_treegen.spaces import only_legal
 
 _NEGLIGIBLE = 0.01  # a path is not followed past the level that counts this little
 
@@ -46,11 +47,11 @@ def q_targets(
     # Past its end a sequence repeats its last step, which is then paid no more.
     reward = rule.gamma ** np.arange(n_steps) @ (trainer.earned(real) * valid)[:n_steps]
     discount = rule.gamma ** valid[:n_steps].sum(0) * ~real.terminations[n_steps - 1]
-    outcome = real.next_states[n_steps - 1]
+    outcome, legal = real.next_states[n_steps - 1], trainer.legal_after(replay, indices[n_steps - 1])
     targets, weights = np.full((2, len(starts), n_actions), rule.trust, np.float32)
     weights[taken] = 1
     if not rule.trust:
-        targets[taken] = reward + discount * _values(policy, rule, Roots(outcome))
+        targets[taken] = reward + discount * _values(policy, rule, Roots(outcome, legal))
         return Regression(states, targets, weights)
 
     errors = (policy.model.errors(flat).reshape(real.states.shape) * valid[..., None]).swapaxes(0, 1)
@@ -59,6 +60,9 @@ def q_targets(
     noise = np.repeat(errors[:, None, 1 : rule.depth], n_actions, axis=1)
     children[taken], noise[taken] = outcome, errors[:, n_steps:]
     continues[taken] = discount
+    if legal is not None:
+        masks = np.ones((*targets.shape, n_actions), bool) if masks is None else masks
+        masks[taken] = legal
     children = np.where(continues[..., None] > 0, children, states[:, None])  # step nothing past its end
     roots = Roots(
         children.reshape(targets.size, -1),
@@ -71,12 +75,16 @@ def q_targets(
     return Regression(states, targets, weights)
 
 
-def corrections(policy: TreePolicy, trainer: ModelTrainer, real: Steps) -> tuple[np.ndarray, np.ndarray]:
+def corrections(
+    policy: TreePolicy, trainer: ModelTrainer, real: Steps, legal_after: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """How much Q would change by looking one step ahead: on the real outcomes, and on the model's."""
     imagined, gamma = policy.model.step(real.states, real.actions), policy.rule.gamma
     states = np.concatenate([real.states, real.next_states, imagined.children])
     values = policy.q_net.infer(states).reshape(3, len(real.states), -1)
-    q, (_, after_real, after_imagined) = values[0, np.arange(len(real.states)), real.actions], values.max(2)
+    q = values[0, np.arange(len(real.states)), real.actions]
+    after_real = only_legal(values[1], legal_after).max(1)
+    after_imagined = only_legal(values[2], imagined.masks).max(1)
     return (
         trainer.earned(real) + gamma * ~real.terminations * after_real - q,
         imagined.rewards + gamma * imagined.continues * after_imagined - q,

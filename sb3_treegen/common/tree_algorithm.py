@@ -19,6 +19,8 @@ from sb3_treegen.common.saving import check_restored
 from sb3_treegen.common.targets import corrections, q_targets
 from sb3_treegen.dynamics import Function
 from sb3_treegen.nets import descend, one_thread
+from sb3_treegen.search import Roots
+from sb3_treegen.spaces import only_legal
 
 Self = TypeVar("Self", bound="TreeAlgorithm")
 
@@ -59,7 +61,9 @@ class TreeAlgorithm(ReplayAlgorithm):
             check_number("max_grad_norm", self.max_grad_norm, positive=True)
         if self.policy_class is default_policy:
             check_keys("policy_kwargs", self.policy_kwargs, NETWORK_SETTINGS)
+        given, self.policy_kwargs = self.policy_kwargs, self.policy_kwargs | self._space_settings()
         super()._setup_model()  # type: ignore[safe-super]
+        self.policy_kwargs = given
         self.policy.set_search(**{name: getattr(self, name) for name in SEARCH_SETTINGS})
         self._follow_normalization()
         self.model_trainer = ModelTrainer(
@@ -71,10 +75,10 @@ class TreeAlgorithm(ReplayAlgorithm):
         if self.verbose:
             print(f"Using the {self.policy.search_form} search")
 
-    def plan(self, observation: ArrayLike, action_masks: ArrayLike | None = None) -> Plan:
+    def plan(self, observation: Any, action_masks: ArrayLike | None = None) -> Plan:
         """The best future that the search finds from one observation, or from each of a batch.
 
-        :param action_masks: The first actions allowed, as ``[n_actions]`` booleans for each observation.
+        :param action_masks: As for :meth:`predict`.
         """
         return self.policy.plan(observation, action_masks)
 
@@ -131,13 +135,14 @@ class TreeAlgorithm(ReplayAlgorithm):
         policy, trainer, replay = self.policy, self.model_trainer, self.replay_buffer
         fresh = trainer.absorb(replay)[-_RECENT:]
         if self._n_updates and len(fresh):
-            policy.trust_meter.update(*corrections(policy, trainer, trainer.steps(replay, fresh)))
+            real, legal_after = trainer.steps(replay, fresh), trainer.legal_after(replay, fresh)
+            policy.trust_meter.update(*corrections(policy, trainer, real, legal_after))
 
     def _update(self, batch_size: int) -> None:
         policy, trainer, replay = self.policy, self.model_trainer, self.replay_buffer
         learning_rate = self.lr_schedule(self._current_progress_remaining)
         batches = self._rng.integers(replay.n_transitions, size=(_MODEL_STEPS, batch_size))
-        if trainer.novelty.bonus or not policy.knows_dynamics:
+        if trainer.novelty.bonus or policy.masked or not policy.knows_dynamics:
             for batch in batches:
                 model_loss = trainer.train(replay, batch, _MODEL_RATE * learning_rate, self.max_grad_norm)
             self.logger.record_mean("train/model_loss", model_loss)
@@ -160,12 +165,13 @@ class TreeAlgorithm(ReplayAlgorithm):
     def _branches(self, exploration_rate: float, choose: Choose) -> np.ndarray:
         """``[n_envs]``: a held random action, the next of a plan, or the first of a newly chosen one."""
         policy, is_ready = self.policy, self._n_updates or self._has_enough_data
-        branches = self._held_actions.draw(exploration_rate if is_ready else 1.0, self._rng)
+        rows, legal = self._raw_env.rows, self._raw_env.legal
+        branches = self._held_actions.draw(exploration_rate if is_ready else 1.0, self._rng, legal)
         pending, self._pending = self._pending, np.full((self.n_envs, policy.replan_every), -1)
         if len(free := (branches < 0).nonzero()[0]):
-            roots = policy.roots(self._raw_observations[free])
+            roots = Roots(policy.scales.to_states(rows[free]), None if legal is None else legal[free])
             branches[free], self._pending[free] = policy.act(roots, free, pending[free], choose)
-            overruled = branches[free] != policy.q_net.infer(roots.states).argmax(1)
+            overruled = branches[free] != only_legal(policy.q_net.infer(roots.states), roots.masks).argmax(1)
             self.logger.record_mean("search/overrule_rate", np.count_nonzero(overruled) / len(overruled))
         return branches
 
@@ -173,7 +179,7 @@ class TreeAlgorithm(ReplayAlgorithm):
         for env in range(self.n_envs):
             self._start_episode(env)
         if self._functions_given:  # a fault in one should show before any env step is spent
-            self.policy.model.step_all(self.policy.roots(self._raw_observations).states)
+            self.policy.model.step_all(self.policy.scales.to_states(self._raw_env.rows))
 
     def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
         self._returns += rewards

@@ -8,15 +8,15 @@ from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 
-from sb3_treegen.checks import check_count, check_number
+from sb3_treegen.checks import check_count, check_number, checks_keywords
 from sb3_treegen.common.arguments import policy_and_env
 from sb3_treegen.common.off_policy import SequenceAlgorithm
 from sb3_treegen.common.policies import Trust
 from sb3_treegen.common.replay import SequenceReplayBuffer
-from sb3_treegen.common.saving import FORMAT_VERSION
 from sb3_treegen.common.tree_algorithm import TARGET_RATE, TreeAlgorithm
 from sb3_treegen.dqn.policies import MlpPolicy, TreeGenDQNPolicy
 from sb3_treegen.dynamics import Function
+from sb3_treegen.spaces import ActionGrid
 
 Self = TypeVar("Self", bound="TreeGenDQN")
 
@@ -24,7 +24,8 @@ Self = TypeVar("Self", bound="TreeGenDQN")
 class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
     """DQN with tree generation: learn the transitions, grow a tree of futures, act on the best.
 
-    :param policy: ``"MlpPolicy"`` or a policy class. It can be left out, with the env in its place.
+    :param policy: ``"MlpPolicy"``, ``"MultiInputPolicy"`` for a Dict, or a policy class. It can be left out,
+        with the env in its place.
     :param env: An env, a ``VecEnv`` or a registered name.
     :param learning_rate: The Q-network's, as a number or an SB3 schedule; the model's is three times that.
         None falls with the updates done, as ``0.004 / (1 + updates / 1000)``, to a floor of 0.0002.
@@ -63,19 +64,25 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         path, in place of the learned model.
     :param outcome: ``g(obs, actions, next_obs) -> (rewards, terminated)``, or its import path, where only
         that is known.
+    :param action_grid: For Box actions, how many evenly spaced values each dimension takes; None is 3. Or
+        a list of the actions to choose among, for a MultiDiscrete or MultiBinary too.
     :param replay_ratio: Multiplies the updates. More take longer, and need fewer env steps.
     :param exploration_bonus: What a wholly new state earns at first, in typical rewards; 0 for no bonus.
     :param use_sde: Must be False, since the actions are discrete.
     """
 
-    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": MlpPolicy}
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": MlpPolicy,
+        "MultiInputPolicy": MlpPolicy,
+    }
     policy: TreeGenDQNPolicy
     replay_buffer: SequenceReplayBuffer
     tau: float | None  # type: ignore[assignment]
 
+    @checks_keywords
     def __init__(
         self,
-        policy: str | type[TreeGenDQNPolicy] | GymEnv = "MlpPolicy",
+        policy: str | type[TreeGenDQNPolicy] | GymEnv | None = None,
         env: GymEnv | str | None = None,
         learning_rate: float | Schedule | None = None,
         buffer_size: int = 1_000_000,
@@ -107,12 +114,13 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         replan_every: int = 1,
         dynamics: Function | None = None,
         outcome: Function | None = None,
+        action_grid: ActionGrid = None,
         replay_ratio: float = 1.0,
         exploration_bonus: float = 2.0,
         use_sde: bool = False,
         _init_setup_model: bool = True,
     ) -> None:
-        policy_class, made_env = policy_and_env(policy, env, needs_env=_init_setup_model)
+        policy_class, made_env = policy_and_env(policy, env, action_grid, needs_env=_init_setup_model)
         super().__init__(
             policy_class,
             made_env,
@@ -146,8 +154,8 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         self.depth, self.beam_width, self.trust = depth, beam_width, trust
         self.replan_every, self.replay_ratio = replan_every, replay_ratio
         if _init_setup_model:
-            self.dynamics, self.outcome = dynamics, outcome
-            self.format_version = FORMAT_VERSION
+            self.dynamics, self.outcome, self.action_grid = dynamics, outcome, action_grid
+            self._mark_as_new()
             self._setup_model()
 
     def _setup_model(self) -> None:
@@ -165,6 +173,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         left = 1 - progress / fraction if progress < fraction else 0.0
         self.exploration_rate = left * self.exploration_initial_eps + (1 - left) * self.exploration_final_eps
 
+    @checks_keywords
     def learn(
         self: Self,
         total_timesteps: int = 10_000,

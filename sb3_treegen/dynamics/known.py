@@ -1,5 +1,7 @@
 """Transition models made of what a user knows, in the env's own units."""
 
+from typing import Any
+
 import numpy as np
 import torch as th
 
@@ -30,40 +32,50 @@ class _Known(Dynamics):
 
     def _call(
         self, function: CheckedFunction, states: np.ndarray, actions: np.ndarray, *children: np.ndarray
-    ) -> list[np.ndarray]:
-        before, *after = (self._scales.to_observations(x) for x in (states, *children))
+    ) -> list[Any]:
+        scales, limits = self._scales, self._learned.limits[1:, : states.shape[1]]  # noise can pass those
+        before, *after = (scales.codec.unpack(scales.to_rows(x.clip(*limits))) for x in (states, *children))
         return function(self._learned.net.flat.device, before, self._actions.to_actions(actions), *after)
 
     def _outcomes(
         self,
         children: np.ndarray,
-        bonuses: np.ndarray | float,
+        bonuses: np.ndarray,
         rewards: np.ndarray,
         terminated: np.ndarray,
-        masks: np.ndarray | None = None,
+        legal: np.ndarray | None,
     ) -> Outcomes:
         paid = (rewards / float(self._scales.reward_unit) + bonuses).astype(np.float32)
-        legal = None if masks is None else masks.astype(bool)
         return Outcomes(children, paid, (terminated == 0).astype(np.float32), legal).ending_at_dead_ends()
 
 
 class KnownDynamics(_Known):
-    """``function(obs, actions) -> (next_obs, rewards, terminated[, next_masks])``. Novelty is learned."""
+    """``function(obs, actions) -> (next_obs, rewards, terminated[, next_masks])``. The rest is learned."""
 
     def __init__(
         self, function: Function, learned: LearnedDynamics, scales: Scales, actions: ActionCodec
     ) -> None:
         super().__init__(learned, scales, actions)
-        shape = scales.codec.space.shape or ()
-        shapes = {"next_obs": shape, "rewards": (), "terminated": (), "next_masks": (self.n_actions,)}
+        parts = {key: part.space.shape for key, part in scales.codec.parts.items()}
+        shapes = {
+            "next_obs": parts.get(None, parts),
+            "rewards": (),
+            "terminated": (),
+            "next_masks": (actions.mask_size,),
+        }
         self._function = CheckedFunction("dynamics", function, shapes, n_required=3)
 
     def step(self, states: np.ndarray, actions: np.ndarray, *, with_bonus: bool = True) -> Outcomes:
-        next_observations, *rest = self._call(self._function, states, actions)
-        self._scales.codec.check_members(next_observations, "The next_obs from dynamics")
-        is_paid = with_bonus and self._learned.bonus
-        bonuses = self._learned.step(states, actions, with_reward=False).rewards if is_paid else 0.0
-        return self._outcomes(self._scales.to_states(next_observations), bonuses, *rest)
+        next_observations, rewards, terminated, *masks = self._call(self._function, states, actions)
+        rows = self._scales.codec.pack(next_observations)
+        self._scales.codec.check_members(rows, "The next_obs from dynamics")
+        bonuses, legal = np.zeros(()), None
+        if (with_bonus and self._learned.bonus) or (self._learned.masked and not masks):
+            _, bonuses, _, legal = self._learned.step(
+                states, actions, with_bonus=with_bonus, with_reward=False
+            )
+        legal = self._actions.legal(masks[0].astype(bool)) if masks else legal
+        return self._outcomes(self._scales.to_states(rows), bonuses, rewards, terminated, legal)
 
 
 class KnownOutcome(_Known):

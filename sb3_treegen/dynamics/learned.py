@@ -47,12 +47,17 @@ class LearnedDynamics(HostArrays, Dynamics):
         self.limits[:, -2:] = 0
         self.fences = np.array([[-np.inf], [np.inf]], np.float32).repeat(codec.size, 1)
 
-    def fit_limits(self, scales: Scales, changes: Summary, rewards: Summary) -> None:
-        """Size the outputs by the changes seen. Keep children in the space, rewards in the range seen."""
+    def fit_limits(self, scales: Scales, vectors: Summary, changes: Summary, rewards: Summary) -> None:
+        """Size the outputs by the changes seen. Keep rewards in the range seen, and children in the space.
+
+        An env can break its own bounds, as the zeros that fill a stack of frames do, and then those widen.
+        """
         codec, unit = scales.codec, float(scales.reward_unit)
         size = np.where(codec.continuous, changes.rms / scales.spread, 1)
         with np.errstate(over="ignore"):
-            bounds = scales.standardize(np.stack([codec.low, codec.high])).clip(-_UNBOUNDED, _UNBOUNDED)
+            low, high = codec.vector_bounds
+            widened = np.stack([np.minimum(low, vectors.low), np.maximum(high, vectors.high)])
+            bounds = scales.standardize(widened).clip(-_UNBOUNDED, _UNBOUNDED)
         reward_limits = [[REWARD_SIZE], rewards.low / unit, rewards.high / unit]
         self.limits[:, :-1] = np.hstack([np.vstack([size, bounds]), reward_limits])
 
@@ -86,8 +91,13 @@ class LearnedDynamics(HostArrays, Dynamics):
         if not (with_bonus and with_reward):
             limits = limits.copy()
             limits[:, -2:] *= (with_reward, with_bonus)
-        if not self.masked and (model := self._compiled(limits)):
-            return Outcomes(*compiled_step(model, states, np.ascontiguousarray(actions), self.n_actions))
+        if model := self._compiled(limits):
+            children, rewards, continues, logits = compiled_step(
+                model, states, np.ascontiguousarray(actions), self.n_actions
+            )
+            return Outcomes(
+                children, rewards, continues, logits > 0 if self.masked else None
+            ).ending_at_dead_ends()
         expansion, taken = self._expand(self.net.tensor(states), limits), (np.arange(len(states)), actions)
         outcomes = Outcomes(*(x.numpy(force=True)[taken] for x in expansion if x is not None))
         return outcomes.ending_at_dead_ends()
@@ -95,7 +105,7 @@ class LearnedDynamics(HostArrays, Dynamics):
     def regress(self, steps: Steps, next_masks: np.ndarray | None = None) -> float:
         """Set the gradient of the error in predicting real steps, and return that error.
 
-        :param next_masks: ``[N, A]``, the legal actions of the next states, where they are known.
+        :param next_masks: ``[N, A]``, the legal actions of the next states, and none where they are unknown.
         """
         count, size = steps.states.shape
         changes = (steps.next_states - steps.states) / np.maximum(self.limits[0, :size], _TINY)
@@ -106,4 +116,6 @@ class LearnedDynamics(HostArrays, Dynamics):
         )
         taken = np.arange(count), steps.actions, slice(known.shape[1])
         targets[taken], weights[taken] = known, 1
+        if self.masked and next_masks is not None:
+            weights[~next_masks.any(1), :, -self.n_actions :] = 0
         return self.net.regress(steps.states, targets.reshape(count, -1), weights.reshape(count, -1))

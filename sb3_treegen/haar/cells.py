@@ -1,13 +1,13 @@
 """The cells into which a tree has split its points."""
 
 import numpy as np
-from numba import njit
 
+from sb3_treegen.compiling import jit
 from sb3_treegen.haar.encoding import Encoding, encode
 from sb3_treegen.haar.tree import Trees, digit_of, shared_digits
 
 
-@njit(cache=True)
+@jit
 def find_cells(
     trees: Trees, encoding: Encoding, tree: int, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
@@ -56,12 +57,10 @@ class HaarFeaturesExtractor(BaseFeaturesExtractor):
         n_slots: int = 16_384,
     ) -> None:
         codec = ObservationCodec(observation_space)
-        if not isinstance(observation_space, spaces.Box):
-            raise ValueError(
-                f"HaarFeaturesExtractor needs a Box, not {observation_space}, which is a table as it is."
-            )
+        if not isinstance(observation_space, spaces.Box) or is_image_space(observation_space):
+            raise ValueError(f"HaarFeaturesExtractor needs a Box that is no image, not {observation_space}.")
         super().__init__(observation_space, codec.size + check_count("n_features", n_features, 0))
-        self._bounds = np.stack([codec.low, codec.high])
+        self._bounds = codec.bounds
         size = min(check_count("dims_per_tree", dims_per_tree), codec.size)
         if n_trees is None:
             n_trees = max(_LEAST_TREES, math.ceil(codec.size / size))

@@ -3,8 +3,8 @@
 import heapq
 
 import numpy as np
-from numba import njit
 
+from sb3_treegen.compiling import jit
 from sb3_treegen.haar.tree import DIGITS, ENDLESS, Trees, kernel, settle, weight
 
 _NO_PARENT, _DROPPED = -1, -2
@@ -16,7 +16,7 @@ def masses(tails: np.ndarray) -> np.ndarray:
     return np.append(np.cumsum((-np.diff(tails) * widths)[::-1])[::-1], 0.0)
 
 
-@njit(cache=True)
+@jit
 def forget(trees: Trees, n_trees: int, level_masses: np.ndarray, keep: int) -> None:
     """Turn a branch with two leaves into one leaf, least influence first, until ``keep`` nodes are left.
 
@@ -39,7 +39,7 @@ def forget(trees: Trees, n_trees: int, level_masses: np.ndarray, keep: int) -> N
     _close_gaps(trees, parents)
 
 
-@njit(cache=True)
+@jit
 def _settle_all(trees: Trees, n_trees: int) -> np.ndarray:
     """Bring every sum up to date, and return each node's parent."""
     parents, waiting = np.empty(trees.size[0], np.int64), list(range(n_trees))
@@ -82,7 +82,7 @@ def _flatten(trees: Trees, index: int) -> None:
         pair.split_trace = pair.split_sum = 0.0
 
 
-@njit(cache=True)
+@jit
 def _close_gaps(trees: Trees, parents: np.ndarray) -> None:
     places, size = np.empty_like(parents), 0
     for index in range(len(parents)):

@@ -6,8 +6,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sb3_treegen.compiling import jit
 from sb3_treegen.haar.encoding import Encoding, encode
 from sb3_treegen.haar.prefetch import prefetch_paths
 from sb3_treegen.haar.tree import ENDLESS, STOP, Trees, kernel, owe, read, visit
@@ -15,6 +15,7 @@ from sb3_treegen.haar.tree import ENDLESS, STOP, Trees, kernel, owe, read, visit
 TRACES = ("accumulating", "replacing", "dutch")
 _REPLACING, _DUTCH = TRACES.index("replacing"), TRACES.index("dutch")
 _LEAST_SHARE = 0.1  # of its step size, which a function keeps however often it was visited
+_LARGEST = np.finfo(np.float64).max
 
 TOTALS = np.dtype([("steps", "f8"), ("error", "f8"), ("path_length", "f8")])
 
@@ -60,7 +61,7 @@ class _Scratch(NamedTuple):
     path: np.ndarray  # of STOP
 
 
-@njit(cache=True)
+@jit
 def _prepare(forest: tuple) -> tuple[Trees, Encoding, _Scratch]:
     """Callers pass plain tuples, since Numba takes longer to recognize a named one than to learn a step."""
     trees, encoding = Trees(*forest[0]), Encoding(*forest[1])
@@ -70,7 +71,7 @@ def _prepare(forest: tuple) -> tuple[Trees, Encoding, _Scratch]:
     return trees, encoding, _Scratch(position, keys, cursors, values, np.empty(n_trees * ENDLESS, STOP))
 
 
-@njit(cache=True)
+@jit
 def evaluate(forest: tuple, points: np.ndarray) -> np.ndarray:
     """``[N, A]``, what has been learned at each point. ``forest`` is its ``Trees`` and its ``Encoding``."""
     trees, encoding, scratch = _prepare(forest)
@@ -80,7 +81,7 @@ def evaluate(forest: tuple, points: np.ndarray) -> np.ndarray:
     return values
 
 
-@njit(cache=True)
+@jit
 def choose(values: np.ndarray, draws: np.ndarray, epsilon: float) -> np.ndarray:
     """``[N]``, an ε-greedy action for each row of ``values``, given ``draws [N]`` from [0, 1)."""
     actions = np.empty(len(values), np.int64)
@@ -89,7 +90,7 @@ def choose(values: np.ndarray, draws: np.ndarray, epsilon: float) -> np.ndarray:
     return actions
 
 
-@njit(cache=True)
+@jit
 def learn_one(
     forest: tuple, rule: tuple, step: tuple, alpha: float, draw: float, epsilon: float, totals: np.ndarray
 ) -> tuple[float, int]:
@@ -109,7 +110,7 @@ def learn_one(
     return error, next_action
 
 
-@njit(cache=True)
+@jit
 def learn_many(forest: tuple, rule: tuple, run: tuple, alpha: float, totals: np.ndarray) -> np.ndarray:
     """Learn ``Steps`` in turn, and return the TD errors. It stops where ``2 T`` more nodes would not fit."""
     trees, encoding, scratch = _prepare(forest)
@@ -194,14 +195,22 @@ def _lay_traces(trees: Trees, rule: Rule, path: np.ndarray, taken: int, amount: 
 
 @kernel
 def _choose_one(values: np.ndarray, draw: float, epsilon: float) -> int:
-    """One draw says whether to explore, and then picks among all actions or among the tied best."""
+    """One draw says whether to explore, and then picks among the legal actions or among the tied best.
+
+    A forbidden action has a value of minus infinity.
+    """
+    least = -_LARGEST
     if draw < epsilon:
-        return int(draw / epsilon * len(values))
-    best, ties = -np.inf, 0
+        share = draw / epsilon
+    else:
+        share = (draw - epsilon) / (1 - epsilon)
+        for value in values:
+            least = max(least, value)
+    count = 0
     for value in values:
-        best, ties = (value, 1) if value > best else (best, ties + (value == best))
-    skip, chosen = int((draw - epsilon) / (1 - epsilon) * ties), 0
+        count += value >= least
+    skip, chosen = int(share * count), 0
     for action in range(len(values)):
-        if values[action] == best and skip >= 0:
+        if values[action] >= least and skip >= 0:
             skip, chosen = skip - 1, action
     return chosen

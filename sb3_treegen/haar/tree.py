@@ -11,8 +11,9 @@ down to ``depth``, which all its visits passed the same way, and another for the
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import leading_zeros
+
+from sb3_treegen.compiling import jit
 
 DIGITS = 64
 ENDLESS = DIGITS + 1  # the depth of a point's leaf, whose run includes all levels past the last digit
@@ -25,7 +26,7 @@ PAIRS = np.dtype([(name, "f8") for name in ("run_trace", "run_sum", "split_trace
 STOP = np.dtype([("node", "i4"), ("sign", "i4")])
 
 # These kernels allocate nothing, and counting references to their arrays would cost more than their work.
-kernel = njit(cache=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
+kernel = jit(error_model="numpy", forceinline=True, _nrt=False)
 
 
 class Trees(NamedTuple):

@@ -2,7 +2,8 @@
 
 import numpy as np
 import torch as th
-from numba import njit
+
+from sb3_treegen.compiling import jit
 
 
 def descend(optimizer: th.optim.Optimizer, learning_rate: float, max_grad_norm: float | None) -> None:
@@ -27,7 +28,7 @@ def descend(optimizer: th.optim.Optimizer, learning_rate: float, max_grad_norm: 
         optimizer.step()
 
 
-@njit(cache=True, error_model="numpy")
+@jit(error_model="numpy")
 def _adam(
     parameters: np.ndarray,
     gradient: np.ndarray,

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from sb3_treegen.compiling import jit
 
 
 class Layers(NamedTuple):
@@ -17,7 +18,7 @@ class Layers(NamedTuple):
     sizes: np.ndarray
 
 
-@njit(cache=True)
+@jit
 def _layer(net: Layers, index: int) -> tuple[np.ndarray, np.ndarray]:
     start = 0
     for earlier in range(index):
@@ -27,7 +28,7 @@ def _layer(net: Layers, index: int) -> tuple[np.ndarray, np.ndarray]:
     return net.parameters[start:end].reshape(inputs, outputs), net.parameters[end : end + outputs]
 
 
-@njit(cache=True)
+@jit
 def _activate(net: Layers, index: int, inputs: np.ndarray) -> np.ndarray:
     weights, biases = _layer(net, index)
     outputs = np.dot(inputs, weights)
@@ -39,7 +40,7 @@ def _activate(net: Layers, index: int, inputs: np.ndarray) -> np.ndarray:
     return outputs
 
 
-@njit(cache=True)
+@jit
 def forward(net: Layers, inputs: np.ndarray) -> np.ndarray:
     """The outputs ``[N, O]`` for inputs ``[N, I]``."""
     for index in range(len(net.sizes) - 1):
@@ -47,7 +48,7 @@ def forward(net: Layers, inputs: np.ndarray) -> np.ndarray:
     return inputs
 
 
-@njit(cache=True)
+@jit
 def _loss_and_slopes(
     outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, logistic: np.ndarray
 ) -> tuple[float, np.ndarray]:
@@ -67,7 +68,7 @@ def _loss_and_slopes(
     return loss, slopes
 
 
-@njit(cache=True)
+@jit
 def _store_gradient(gradient: Layers, index: int, inputs: np.ndarray, slopes: np.ndarray) -> None:
     weights, biases = _layer(gradient, index)
     np.dot(inputs.T, slopes, weights)
@@ -77,7 +78,7 @@ def _store_gradient(gradient: Layers, index: int, inputs: np.ndarray, slopes: np
             biases[unit] += slopes[row, unit]
 
 
-@njit(cache=True)
+@jit
 def _slopes_below(net: Layers, index: int, inputs: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     below = np.dot(slopes, _layer(net, index)[0].T)
     for row in range(len(below)):
@@ -86,7 +87,7 @@ def _slopes_below(net: Layers, index: int, inputs: np.ndarray, slopes: np.ndarra
     return below
 
 
-@njit(cache=True)
+@jit
 def regress(
     net: Layers,
     inputs: np.ndarray,

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from sb3_treegen.common.algorithm import check_step
 from sb3_treegen.common.exploration import HeldActions
+from sb3_treegen.common.logged import unpacked
 from sb3_treegen.common.model_training import ModelTrainer
+from sb3_treegen.common.raw_env import RawEnv
 from sb3_treegen.common.replay import SequenceReplayBuffer, Transitions
 from sb3_treegen.nets import one_thread
 from sb3_treegen.planner.policies import PlannerPolicy
+from sb3_treegen.spaces import only_legal
 
 FEWEST_TRANSITIONS = 100
 _EXPLORATION_RATE = 0.1
@@ -33,36 +35,25 @@ def _unnormalized(env: VecEnv) -> Iterator[None]:
             setattr(wrapper, name, was)
 
 
-def _legal(policy: PlannerPolicy, env: VecEnv) -> np.ndarray:
-    """``[n_envs, A]``"""
-    if policy.dynamics.masked and env.has_attr("action_masks"):
-        return policy.actions.masks(env.env_method("action_masks"), env.num_envs)
-    return np.ones((env.num_envs, policy.actions.n_branches), bool)
-
-
 def gather(policy: PlannerPolicy, env: VecEnv, steps: int, rng: np.random.Generator) -> Transitions:
     """Let the agent act, with some held random actions among its own. One env's steps follow another's."""
-    held, envs, rows = HeldActions(env.num_envs, policy.actions.n_branches), np.arange(env.num_envs), []
+    held, taken = HeldActions(env.num_envs, policy.actions.n_branches), []
     with _unnormalized(env):
-        before, legal = np.asarray(env.reset()), _legal(policy, env)
-        for step in range(0, steps, env.num_envs):
-            preferences = policy.q_net.preferences(policy.scales.to_states(before))
-            own = np.where(legal, preferences, -np.inf).argmax(1)
-            drawn = held.draw(_EXPLORATION_RATE, rng)
-            actions = policy.actions.to_actions(np.where((drawn >= 0) & legal[envs, drawn], drawn, own))
+        raw_env = RawEnv(env, policy, env.reset())
+        for steps_done in range(0, steps, env.num_envs):
+            before, legal = raw_env.rows, raw_env.legal
+            own = only_legal(policy.q_net.preferences(policy.scales.to_states(before)), legal).argmax(1)
+            drawn = held.draw(_EXPLORATION_RATE, rng, legal)
+            actions = policy.actions.to_actions(np.where(drawn >= 0, drawn, own))
             seen, rewards, dones, infos = env.step(actions)
-            assert isinstance(seen, np.ndarray)
-            check_step(step, seen, rewards, infos)
-            after, terminations, legal = seen.copy(), dones.copy(), _legal(policy, env)
-            for index in dones.nonzero()[0].tolist():
+            step = raw_env.read(seen, rewards, dones, infos, steps_done)
+            for index in step.ended:
                 held.release(index)
-                after[index] = infos[index]["terminal_observation"]
-                terminations[index] = not infos[index].get("TimeLimit.truncated")
-            # After an episode's end the env shows the masks of the next one.
-            rows.append((before, actions, rewards, after, terminations, legal | dones[:, None]))
-            before = seen
-    log = Transitions(*(np.concatenate(np.stack(field, 1)) for field in zip(*rows, strict=True)))
-    return log if policy.dynamics.masked else log._replace(next_masks=None)
+            taken.append(
+                (before, actions, rewards, step.outcomes, step.terminations, raw_env.masks_after(dones))
+            )
+    fields = [np.concatenate(np.stack(x, 1)) for x in zip(*taken, strict=True) if x[0] is not None]
+    return unpacked(Transitions(*fields), policy.codec)
 
 
 def fit_model(policy: PlannerPolicy, log: Transitions, gradient_steps: int, rng: np.random.Generator) -> None:
@@ -70,7 +61,7 @@ def fit_model(policy: PlannerPolicy, log: Transitions, gradient_steps: int, rng:
     if (count := len(log.rewards)) < FEWEST_TRANSITIONS:
         raise ValueError(f"Fitting takes at least {FEWEST_TRANSITIONS} transitions, and the log has {count}.")
     replay = SequenceReplayBuffer(count, policy.observation_space, policy.action_space, "cpu")
-    replay.extend(log)
+    replay.add_log(log)
     trainer = ModelTrainer(policy, bonus=0.0)
     trainer.absorb(replay)
     # Whole runs are held out, since a model's errors on neighbouring steps are alike and add up.

@@ -11,19 +11,27 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file, save_to_zip_file
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import check_for_correct_spaces
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from sb3_treegen.checks import check_count, check_keys
+from sb3_treegen.checks import check_count, check_keys, checks_keywords
 from sb3_treegen.common.arguments import make_env
 from sb3_treegen.common.logged import Log, read_log
 from sb3_treegen.common.plans import Plan
 from sb3_treegen.common.policies import FUNCTIONS
 from sb3_treegen.common.replay import Transitions
-from sb3_treegen.common.saving import FORMAT_VERSION, Destination, check_format, check_restored, replacing
+from sb3_treegen.common.saving import (
+    FORMAT_VERSION,
+    Destination,
+    check_format,
+    check_restored,
+    reading,
+    replacing,
+)
 from sb3_treegen.dynamics import Function
 from sb3_treegen.planner.critic import AGENTS, Normalizer, normalizer_of
 from sb3_treegen.planner.fitting import FEWEST_TRANSITIONS, fit_model, gather
 from sb3_treegen.planner.policies import PlannerPolicy
+from sb3_treegen.spaces import ActionGrid
 
 Self = TypeVar("Self", bound="Planner")
 
@@ -45,6 +53,8 @@ class Planner:
         path. Without it, call :meth:`fit` or :meth:`fit_offline`.
     :param outcome: ``g(obs, actions, next_obs) -> (rewards, terminated)``, or its import path, under fitted
         transitions.
+    :param action_grid: For Box actions, how many evenly spaced values each dimension takes; None is 3. Or
+        a list of the actions to choose among, for a MultiDiscrete or MultiBinary too.
     :param seed: The same seed gives the same fit. It seeds the env given to :meth:`fit` too.
     :ivar transitions: What the last :meth:`fit` gathered, for :meth:`fit_offline` to use again. It is not
         saved.
@@ -54,6 +64,7 @@ class Planner:
     transitions: Transitions | None = None
     _normalizer: Normalizer | None = None
 
+    @checks_keywords
     def __init__(
         self,
         agent: BaseAlgorithm,
@@ -64,6 +75,7 @@ class Planner:
         replan_every: int = 1,
         dynamics: Function | None = None,
         outcome: Function | None = None,
+        action_grid: ActionGrid = None,
         seed: int | None = None,
     ) -> None:
         if not isinstance(agent, BaseAlgorithm):
@@ -71,7 +83,7 @@ class Planner:
         self.agent, self.seed = agent, seed if seed is None else check_count("seed", seed, 0)
         self.depth, self.beam_width, self.rollout_steps = depth, beam_width, rollout_steps
         self.replan_every, self.dynamics, self.outcome = replan_every, dynamics, outcome
-        self._normalizer = self._normalizer or normalizer_of(agent)
+        self.action_grid, self._normalizer = action_grid, self._normalizer or normalizer_of(agent)
         self.policy = self._make_policy(np.random.default_rng(seed))
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -86,7 +98,7 @@ class Planner:
         assert self._normalizer
         with th.random.fork_rng(devices=[]):  # the agent's own random numbers stay as they are
             th.default_generator.manual_seed(int(rng.integers(2**62)))
-            return PlannerPolicy(self.agent, self._normalizer, **self._settings())
+            return PlannerPolicy(self.agent, self._normalizer, self.action_grid, **self._settings())
 
     def fit(
         self: Self, env: GymEnv | str, total_timesteps: int = 5_000, gradient_steps: int = _GRADIENT_STEPS
@@ -128,8 +140,8 @@ class Planner:
     def _vec_env(self, env: Any) -> VecEnv:
         if not isinstance(env, gym.Env | VecEnv):
             raise ValueError(f"fit() takes an env, not a {type(env).__name__}. fit_offline() takes a log.")
-        check_for_correct_spaces(env, self.agent.observation_space, self.agent.action_space)
-        envs = env if isinstance(env, VecEnv) else DummyVecEnv([lambda: env])
+        envs = self.agent._wrap_env(env, monitor_wrapper=False)
+        check_for_correct_spaces(envs, self.agent.observation_space, self.agent.action_space)
         if (wrapper := unwrap_vec_normalize(envs)) and wrapper.norm_obs and not self.policy.normalization:
             raise ValueError("The env is under VecNormalize, but the agent is not. Load the agent with it.")
         return envs
@@ -147,14 +159,15 @@ class Planner:
         :param state: With ``replan_every`` above 1, what the last call returned: the rest of each plan.
         :param episode_start: Which observations begin an episode, so that their plans are void.
         :param deterministic: Changes nothing, since a planner never acts at random.
-        :param action_masks: Which actions are allowed, as ``[n_actions]`` booleans for each observation.
+        :param action_masks: The env's ``action_masks()`` for each observation, which an agent that learned
+            with them needs.
         """
         return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
 
-    def plan(self, observation: ArrayLike, action_masks: ArrayLike | None = None) -> Plan:
+    def plan(self, observation: Any, action_masks: ArrayLike | None = None) -> Plan:
         """The future that :meth:`predict` begins, from one observation or from each of a batch.
 
-        :param action_masks: The first actions allowed, as ``[n_actions]`` booleans for each observation.
+        :param action_masks: As for :meth:`predict`.
         """
         return self.policy.plan(observation, action_masks)
 
@@ -165,6 +178,7 @@ class Planner:
         data = {
             **self._settings(),
             "seed": self.seed,
+            "action_grid": self.action_grid,
             "format_version": FORMAT_VERSION,
             "functions": [name for name in FUNCTIONS if getattr(self, name) is not None],
             "agent_class": type(self.agent),
@@ -180,7 +194,8 @@ class Planner:
     def load(cls: type[Self], path: Destination, device: th.device | str = "cpu", **settings: Any) -> Self:
         """Load a saved planner, with its agent on ``device``. Further keywords replace its settings."""
         check_keys("Planner.load()", settings, names := (*_SETTINGS, "seed"))
-        data, parameters, _ = load_from_zip_file(path, custom_objects=settings, device="cpu")
+        with reading(path):
+            data, parameters, _ = load_from_zip_file(path, custom_objects=settings, device="cpu")
         if not data or "agent_file" not in data:
             raise ValueError(f"{path} was not saved by a Planner. Load an agent with its own class.")
         check_format(data["format_version"])
@@ -188,7 +203,7 @@ class Planner:
         planner = cls.__new__(cls)
         planner._normalizer = Normalizer(*data["normalizer"])
         agent = data["agent_class"].load(io.BytesIO(data["agent_file"]), device=device)
-        cls.__init__(planner, agent, **{name: data[name] for name in names})
+        cls.__init__(planner, agent, action_grid=data["action_grid"], **{name: data[name] for name in names})
         planner.policy.load_state_dict(parameters["policy"])  # type: ignore[arg-type]
         planner.policy.errors, planner.policy.misses = data["errors"], data["misses"]
         return planner

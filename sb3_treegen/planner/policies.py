@@ -11,6 +11,7 @@ from sb3_treegen.planner.critic import AgentCritic, Normalizer
 from sb3_treegen.planner.rollouts import Rollouts, roll_out
 from sb3_treegen.search import Roots, Rule, SearchResult
 from sb3_treegen.search.beam import beam
+from sb3_treegen.spaces import ActionGrid
 
 _PROPOSALS = 16  # of the search's paths, for each root
 _LEAST_GAIN = 2e-4  # as a share of the largest return among a root's rollouts
@@ -31,15 +32,21 @@ class PlannerPolicy(TreePolicy):
     keeps_leaves = True
     q_net: AgentCritic
 
-    def __init__(self, agent: BaseAlgorithm, normalizer: Normalizer, **settings: Any) -> None:
-        statistics = normalizer.observations
+    def __init__(
+        self, agent: BaseAlgorithm, normalizer: Normalizer, action_grid: ActionGrid, **settings: Any
+    ) -> None:
+        if action_grid is not None and hasattr(agent, "action_grid"):
+            raise ValueError(f"A {type(agent).__name__} has its own action_grid, which a Planner keeps.")
+        statistics, needs_masks = normalizer.observations, getattr(agent.policy, "needs_masks", False)
         super().__init__(
             agent.observation_space,
             agent.action_space,
             normalization=(statistics, normalizer.epsilon) if statistics else None,
-            masked="Maskable" in type(agent.policy.__dict__.get("action_dist")).__name__,
+            action_grid=getattr(agent, "action_grid", action_grid),
+            masked=needs_masks or "Maskable" in type(agent.policy.__dict__.get("action_dist")).__name__,
         )
-        self.q_net = AgentCritic(agent, normalizer, self.scales)
+        self.needs_masks = needs_masks  # a MaskablePPO acts without them too
+        self.q_net = AgentCritic(agent, normalizer, self.scales, self.actions)
         self.errors, self.misses = np.zeros((0, self.codec.size), np.float32), np.zeros(0, bool)
         self.configure(gamma=agent.gamma, **settings)  # type: ignore[attr-defined]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from sb3_treegen.dynamics import Dynamics
 from sb3_treegen.planner.critic import AgentCritic
+from sb3_treegen.spaces import only_legal
 
 
 class Rollouts(NamedTuple):
@@ -52,7 +53,7 @@ def roll_out(
         if noise is not None:
             states = states + noise[step, running % noise.shape[1]]
         opinions = (critic.preferences if step < steps - 1 else critic.infer)(states)
-        opinions = opinions if masks is None else np.where(masks, opinions, -np.inf)
+        opinions = only_legal(opinions, masks)
         actions = opinions.argmax(1)
     expected = earned.copy()
     expected[running] += discounts * opinions.max(1)

@@ -61,7 +61,11 @@ class PlotCallback(BaseCallback):
         agent: Any = self.model
         if isinstance(agent, HaarSarsa):
             return {"haar_values": haar_values(agent, self.dims, names=self.names)}
-        figures = {"search_tree": search_tree(agent, self.locals["new_obs"][0], None, self.action_names)}
+        seen, masks = self.locals["new_obs"], agent._raw_env.masks
+        first = {key: x[0] for key, x in seen.items()} if isinstance(seen, dict) else seen[0]
+        figures = {
+            "search_tree": search_tree(agent, first, None if masks is None else masks[0], self.action_names)
+        }
         if agent.replay_buffer.size():
             figures["imagined_trajectory"] = imagined_trajectory(agent, None, self.dims, self.names)
             figures["model_error"] = model_error(agent)

@@ -29,13 +29,9 @@ def _domain(agent: HaarSarsa | HaarTD) -> tuple[Forest, float, np.ndarray]:
         raise ValueError(f"haar_values takes a HaarSarsa or a HaarTD, not a {type(agent).__name__}.")
     policy, space = agent.policy, agent.observation_space
     centre, radius, is_open = policy.forest.encoding.frame
-    if isinstance(space, spaces.Discrete):
-        limits = np.array([[0], [space.n]]) + space.start - 0.5
-    else:
-        reach = radius * np.where(is_open, _OPEN_REACH, 1)
-        limits = np.stack(
-            [np.fmax(centre - reach, policy.codec.low), np.fmin(centre + reach, policy.codec.high)]
-        )
+    limits, reach = policy.bounds, radius * np.where(is_open, _OPEN_REACH, 1)
+    if not isinstance(space, spaces.Discrete):
+        limits = np.stack([np.fmax(centre - reach, limits[0]), np.fmin(centre + reach, limits[1])])
     return policy.forest, policy.initial_value.item(), limits
 
 

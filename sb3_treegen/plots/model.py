@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -27,7 +26,7 @@ def _recent(agent: Any, log: Log | None) -> tuple[SequenceReplayBuffer, np.ndarr
     if log is not None:
         transitions = read_log(log, policy)
         replay = SequenceReplayBuffer(len(transitions.rewards), policy.observation_space, policy.action_space)
-        replay.extend(transitions)
+        replay.add_log(transitions)
     if replay is None or not replay.size():
         raise ValueError(
             "The agent holds no real steps to compare with. Give a log, or load its replay buffer."
@@ -66,15 +65,17 @@ def imagined_trajectory(
     panels = [
         figure.add_subplot(rows, columns, place + 1, ylabel=names[dim]) for place, dim in enumerate(dims)
     ]
-    marks = "steps-mid" if isinstance(policy.observation_space, spaces.Discrete) else "default"
+    marks = np.where(policy.codec.categorical, "steps-mid", "default").tolist()
     for axes, dim in zip(panels, dims, strict=True):
-        axes.plot(real[:, dim], color=REAL, linewidth=3, alpha=0.35, drawstyle=marks)
+        axes.plot(real[:, dim], color=REAL, linewidth=3, alpha=0.35, drawstyle=marks[dim])
     for start in range(0, len(branches), depth):
         future = imagine(policy.model, states[start, None], branches[None, start : start + depth])
-        seen = policy.scales.to_observations(future.states[0, : future.length[0] + 1]).reshape(-1, size)
+        seen = policy.scales.to_rows(future.states[0, : future.length[0] + 1]).reshape(-1, size)
         for axes, dim in zip(panels, dims, strict=True):
             times = start + np.arange(len(seen))
-            axes.plot(times, seen[:, dim], "o-", color=CHOSEN, markevery=[0], markersize=3, drawstyle=marks)
+            axes.plot(
+                times, seen[:, dim], "o-", color=CHOSEN, markevery=[0], markersize=3, drawstyle=marks[dim]
+            )
     figure.legend(
         panels[0].lines[:2],
         ["real", f"imagined, {depth} steps from each dot"],

@@ -88,7 +88,7 @@ def _label(axes: Axes, text: str, place: tuple[float, float], colour: str, side:
 
 def search_tree(
     agent: Any,
-    observation: ArrayLike,
+    observation: Any,
     action_masks: ArrayLike | None = None,
     action_names: Sequence[str] | None = None,
 ) -> Figure:
@@ -103,11 +103,11 @@ def search_tree(
     """
     policy = tree_policy(agent)
     plan, actions = policy.plan(observation, action_masks), policy.actions
-    if plan.actions.ndim > 1:
+    if plan.length.ndim:
         raise ValueError("search_tree draws one observation, not a batch.")
-    numbers = [str(action) for action in actions.to_actions(np.arange(actions.n_branches))]
+    numbers = [" ".join(f"{x:.3g}" for x in action.ravel()) for action in actions.table]
     names = labels(action_names or numbers, actions.n_branches)
-    values, ended = grow(policy, policy.roots(plan.observations[:1], action_masks))
+    values, ended = grow(policy, policy.roots(policy.codec.pack(plan.observations)[:1], action_masks))
     branches = actions.to_branches(plan.actions[: plan.length]).tolist()
     chosen = [tuple(branches[:length]) for length in range(1, len(branches) + 1)]
     heights, nodes = _heights([*{*values, *chosen}]), sorted(filter(None, values), key=values.__getitem__)

@@ -2,15 +2,16 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_treegen.common.algorithm import Algorithm, check_step
+from sb3_treegen.common.algorithm import Algorithm
 from sb3_treegen.common.board import write_hyperparameters
+from sb3_treegen.common.raw_env import RawStep
 
 Self = TypeVar("Self", bound="StepwiseAlgorithm")
 
@@ -65,10 +66,9 @@ class StepwiseAlgorithm(Algorithm):
         write_hyperparameters(self)
         assert self.env is not None
         try:
+            self._follow_env()
             if self._branches is None:
-                points = _as_points(self._last_original_obs if self._vec_normalize_env else self._last_obs)
-                check_step(self.num_timesteps, points, np.zeros(1), [])
-                self._on_reset(points)
+                self._on_reset(_as_points(self._raw_env.rows))
             callback.on_training_start(locals(), globals())
             continue_training = True
             while continue_training and self.num_timesteps < total_timesteps:
@@ -87,11 +87,12 @@ class StepwiseAlgorithm(Algorithm):
             assert self._branches is not None
             actions = self.policy.actions.to_actions(self._branches)
             new_obs, rewards, dones, infos = env.step(actions)
+            step = self._read_step(new_obs, rewards, dones, infos)
             self.num_timesteps += env.num_envs
             callback.update_locals(locals())
             continue_training = callback.on_step()
             self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
-            self._hand_over(new_obs, rewards, dones, infos, log_interval)
+            self._hand_over(step, dones, infos, log_interval)
             if not continue_training:
                 break
         self._on_rollout_end()
@@ -100,38 +101,17 @@ class StepwiseAlgorithm(Algorithm):
         return continue_training
 
     def _hand_over(
-        self,
-        new_obs: Any,
-        rewards: np.ndarray,
-        dones: np.ndarray,
-        infos: list[dict],
-        log_interval: int | None,
+        self, step: RawStep, dones: np.ndarray, infos: list[dict], log_interval: int | None
     ) -> None:
-        self._last_obs, normalizer = new_obs, self._vec_normalize_env
-        if normalizer:
-            new_obs = self._last_original_obs = normalizer.get_original_obs()
-            rewards = normalizer.get_original_reward()
-        points, ended = _as_points(new_obs), dones.nonzero()[0].tolist()
-        if ended or not math.isfinite(sum(rewards.tolist(), np.vdot(points, points))):  # a quick first look
-            check_step(self.num_timesteps, points, rewards, infos)
-        if not ended:
-            self._on_transition(rewards, points, dones, dones)
-            return
-        outcomes, terminations = points.copy(), dones.copy()
-        for env in ended:
-            last = infos[env]["terminal_observation"]
-            outcomes[env] = np.ravel(
-                cast(np.ndarray, normalizer.unnormalize_obs(last)) if normalizer else last
-            )
-            terminations[env] = not infos[env].get("TimeLimit.truncated", False)
-        self._on_transition(rewards, outcomes, terminations, dones)
-        self._on_new_episodes(ended, points)
-        self._update_info_buffer(infos, dones)
-        self._count_episodes(len(ended), log_interval)
+        self._on_transition(step.rewards, _as_points(step.outcomes), step.terminations, dones)
+        if step.ended:
+            self._on_new_episodes(step.ended, _as_points(self._raw_env.rows))
+            self._update_info_buffer(infos, dones)
+            self._count_episodes(len(step.ended), log_interval)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_branches"]
 
 
-def _as_points(observations: Any) -> np.ndarray:
+def _as_points(observations: np.ndarray) -> np.ndarray:
     return observations.astype(np.float64, order="C").reshape(len(observations), -1)

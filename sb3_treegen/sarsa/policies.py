@@ -7,12 +7,14 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from numpy.typing import ArrayLike
+from stable_baselines3.common.preprocessing import is_image_space
 
 from sb3_treegen.checks import check_count, check_number
-from sb3_treegen.common.raw_policy import Normalization, RawPolicy
+from sb3_treegen.common.raw_policy import RawPolicy
 from sb3_treegen.haar.encoding import Encoding, forest_encoding, forest_tails, single_encoding, single_tails
 from sb3_treegen.haar.forest import Forest, NodeLimit
 from sb3_treegen.haar.frame import fit_frame
+from sb3_treegen.spaces import only_legal
 
 BASIS_SETTINGS = ("n_trees", "dims_per_tree", "beta")
 _LEAST_TREES = 48
@@ -37,9 +39,14 @@ class HaarPolicy(RawPolicy):
         beta: float | None = None,
         max_nodes: NodeLimit = "auto",
         seed: int = 0,
-        normalization: Normalization | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(observation_space, action_space, normalization)
+        super().__init__(observation_space, action_space, **kwargs)
+        if images := [x.space for x in self.codec.parts.values() if is_image_space(x.space)]:
+            raise ValueError(
+                f"HaarSarsa cannot learn from images such as {images[0]}. TreeGenDQN takes small ones, and "
+                "gymnasium.wrappers.FlattenObservation makes a vector of one that is no picture."
+            )
         self.n_trees = n_trees if n_trees is None else check_count("n_trees", n_trees)
         self.dims_per_tree = (
             dims_per_tree if dims_per_tree is None else check_count("dims_per_tree", dims_per_tree)
@@ -51,11 +58,13 @@ class HaarPolicy(RawPolicy):
         self.fit_frame()
 
     def _basis(self, rng: np.random.Generator) -> tuple[Encoding, np.ndarray]:
-        space, n_dims = self.observation_space, self.codec.size
+        space, n_dims = self.observation_space, len(self.codec.categorical)
         if isinstance(space, spaces.Discrete):
             if (self.n_trees or 1) > 1 or (self.dims_per_tree or 1) > 1:
                 raise ValueError(f"{space} is one table, so n_trees and dims_per_tree must be None or 1.")
-            encoding = single_encoding(1, scale=1 / n_dims, offset=(0.5 - int(space.start)) / n_dims)
+            encoding = single_encoding(
+                1, scale=1 / int(space.n), offset=(0.5 - int(space.start)) / int(space.n)
+            )
             return encoding, single_tails(self.beta or 1.0)
         if self.n_trees == 1:
             if self.dims_per_tree not in (None, n_dims):
@@ -70,10 +79,14 @@ class HaarPolicy(RawPolicy):
 
     def fit_frame(self, points: np.ndarray | None = None, share: float = 1.0) -> None:
         """Place the basis over the space's bounds and ``points [N, D]``, which must precede all learning."""
-        if isinstance(self.observation_space, spaces.Box):
-            bounds = np.stack([self.codec.low, self.codec.high])
+        if not isinstance(self.observation_space, spaces.Discrete):
             seen = None if points is None else np.stack([points.min(0), points.max(0)])
-            self.forest.encoding.frame[:] = fit_frame(bounds, seen, share)
+            self.forest.encoding.frame[:] = fit_frame(self.bounds, seen, share)
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """``[2, D]``, with each category in the middle of a unit of its own."""
+        return self.codec.bounds + np.outer([-0.5, 0.5], self.codec.categorical)
 
     def action_values(self, observation: Any) -> np.ndarray:
         """``[n_actions]`` for one observation, or ``[N, n_actions]`` for a batch."""
@@ -91,15 +104,13 @@ class HaarPolicy(RawPolicy):
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """The best action. The policy itself never acts at random."""
         observations, is_batch = self._raw_batch(observation)
-        values = self.forest.values(observations)
-        if action_masks is not None:
-            values[~self.actions.masks(action_masks, len(values))] = -np.inf
+        values = only_legal(self.forest.values(observations), self.legal(action_masks, len(observations)))
         actions = self.actions.to_actions(values.argmax(1))
         return (actions if is_batch else actions.squeeze(0)), state
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        names = "observation_space", "action_space", *BASIS_SETTINGS, "max_nodes", "normalization"
-        return {name: getattr(self, name) for name in names}
+        own = {name: getattr(self, name) for name in (*BASIS_SETTINGS, "max_nodes")}
+        return {**super()._get_constructor_parameters(), **own}
 
 
 MlpPolicy = HaarPolicy

@@ -5,20 +5,19 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch as th
-from numpy.typing import ArrayLike
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 
-from sb3_treegen.checks import check_choice, check_count, check_number, check_real
+from sb3_treegen.checks import check_choice, check_count, check_number, check_real, checks_keywords
 from sb3_treegen.common.arguments import policy_and_env
-from sb3_treegen.common.saving import FORMAT_VERSION
 from sb3_treegen.haar.forest import NodeLimit
 from sb3_treegen.haar.learning import TRACES, Rule, Steps, choose
 from sb3_treegen.sarsa import defaults
 from sb3_treegen.sarsa.backlog import Backlog
 from sb3_treegen.sarsa.collection import StepwiseAlgorithm
-from sb3_treegen.sarsa.policies import BASIS_SETTINGS, HaarPolicy, MlpPolicy
+from sb3_treegen.sarsa.policies import BASIS_SETTINGS, HaarPolicy
+from sb3_treegen.spaces import ActionGrid, only_legal
 
 Self = TypeVar("Self", bound="HaarSarsa")
 
@@ -26,8 +25,8 @@ Self = TypeVar("Self", bound="HaarSarsa")
 class HaarSarsa(StepwiseAlgorithm):
     """Sarsa(λ) with action values in a forest of lazy Haar trees, or in a table for Discrete observations.
 
-    :param policy: ``"MlpPolicy"``, which is SB3's name for a policy over vectors, or a policy class. It can
-        be left out, with the env in its place.
+    :param policy: ``"MlpPolicy"``, which is SB3's name for a policy over vectors, ``"MultiInputPolicy"`` for
+        a Dict, or a policy class. It can be left out, with the env in its place.
     :param env: An env, a ``VecEnv`` or a registered name.
     :param learning_rate: The step sizes of all levels together, as a number or an SB3 schedule. None starts
         at a value that suits the basis and the trace, and falls with the steps learned.
@@ -47,6 +46,8 @@ class HaarSarsa(StepwiseAlgorithm):
     :param action_sharing: The share of a step that also goes to the actions not taken. None suits the basis.
     :param initial_value: The value of every action before any learning. None is an optimistic one, from the
         rewards seen before ``learning_starts``.
+    :param action_grid: For Box actions, how many evenly spaced values each dimension takes; None is 3. Or
+        a list of the actions to choose among, for a MultiDiscrete or MultiBinary too.
     :param exploration_rate: The chance of a random action.
     :param learning_starts: Random steps that place the basis and set the initial value, and are then learned.
         With 0 the basis spans the space's bounds, and an ``initial_value`` of None is 0.
@@ -60,7 +61,9 @@ class HaarSarsa(StepwiseAlgorithm):
     :param device: Any is accepted. The trees always run on the CPU.
     """
 
-    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": MlpPolicy, "HaarPolicy": HaarPolicy}
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
+        ("MlpPolicy", "MultiInputPolicy", "HaarPolicy"), HaarPolicy
+    )
     policy: HaarPolicy
     policy_class: type[HaarPolicy]
     gamma: Any  # like lam, a number once the defaults are filled in
@@ -68,9 +71,10 @@ class HaarSarsa(StepwiseAlgorithm):
     _branches: np.ndarray
     _fixed_settings: dict[str, Any] | None = None
 
+    @checks_keywords
     def __init__(
         self,
-        policy: str | type[HaarPolicy] | GymEnv = "MlpPolicy",
+        policy: str | type[HaarPolicy] | GymEnv | None = None,
         env: GymEnv | str | None = None,
         learning_rate: float | Schedule | None = None,
         *,
@@ -84,6 +88,7 @@ class HaarSarsa(StepwiseAlgorithm):
         visit_halving: float | None = None,
         action_sharing: float | None = None,
         initial_value: float | None = None,
+        action_grid: ActionGrid = None,
         exploration_rate: float = 0.01,
         learning_starts: int = 200,
         n_steps: int = 32,
@@ -96,7 +101,7 @@ class HaarSarsa(StepwiseAlgorithm):
         _init_setup_model: bool = True,
     ) -> None:
         super().__init__(
-            *policy_and_env(policy, env, needs_env=_init_setup_model),
+            *policy_and_env(policy, env, action_grid, needs_env=_init_setup_model),
             learning_rate=learning_rate,  # type: ignore[arg-type]
             policy_kwargs=policy_kwargs,
             stats_window_size=stats_window_size,
@@ -113,7 +118,8 @@ class HaarSarsa(StepwiseAlgorithm):
         self.learning_starts, self.n_steps = learning_starts, n_steps
         self._backlog = Backlog()
         if _init_setup_model:
-            self.format_version = FORMAT_VERSION
+            self.action_grid = action_grid
+            self._mark_as_new()
             self._setup_model()
 
     def _setup_model(self) -> None:
@@ -127,6 +133,7 @@ class HaarSarsa(StepwiseAlgorithm):
             self.action_space,
             **{name: getattr(self, name) for name in (*BASIS_SETTINGS, "max_nodes")},
             seed=int(self._rng.integers(2**62)),
+            **self._space_settings(),
             **self.policy_kwargs,
         )
         self._forest = self.policy.forest  # a module's submodules are slow to reach
@@ -167,6 +174,7 @@ class HaarSarsa(StepwiseAlgorithm):
             self.policy.initial_value.item(),
         )
 
+    @checks_keywords
     def learn(
         self: Self,
         total_timesteps: int = 100_000,
@@ -186,15 +194,16 @@ class HaarSarsa(StepwiseAlgorithm):
     def _is_learning(self) -> bool:
         return not self.learning_starts or not self._forest.is_empty
 
-    def _choose(self, points: np.ndarray) -> np.ndarray:
+    def _choose(self, points: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         epsilon = float(self.exploration_rate) if self._is_learning else 1.0
-        return choose(self._forest.values(points), self._rng.random(len(points)), epsilon)
+        return choose(only_legal(self._forest.values(points), legal), self._rng.random(len(points)), epsilon)
 
     def _on_reset(self, points: np.ndarray) -> None:
         self._backlog.end_runs()
         self._forest.clear_traces()
         self._on_rollout_end()  # for the steps that an earlier learn() or a checkpoint left
-        self._points, self._branches = points, self._choose(points)
+        self._points, self._legal = points, self._raw_env.legal
+        self._branches = self._choose(points, self._legal)
 
     def _on_rollout_start(self) -> int:
         rule, is_learning = self._rule(), self._is_learning
@@ -206,8 +215,8 @@ class HaarSarsa(StepwiseAlgorithm):
     def _on_transition(
         self, rewards: np.ndarray, outcomes: np.ndarray, terminations: np.ndarray, dones: np.ndarray
     ) -> None:
-        points, branches = self._points, self._branches
-        if self._online_rule:
+        points, branches, legal = self._points, self._branches, self._raw_env.legal
+        if self._online_rule and legal is None:
             step = points, branches.item(), rewards.item(), outcomes, terminations.item(), dones.item()
             alpha, epsilon = self.lr_schedule(self._current_progress_remaining), float(self.exploration_rate)
             chosen = np.array(
@@ -215,13 +224,21 @@ class HaarSarsa(StepwiseAlgorithm):
             )
             self._n_updates += 1
         else:
-            chosen, rewards = self._choose(outcomes), rewards.astype(np.float64)
-            terminations, dones = terminations.astype(bool), dones.astype(bool)
-            self._backlog.add(Steps(points, branches, rewards, outcomes, chosen, terminations, dones))
-        self._points, self._branches = outcomes, chosen
+            # An env does not show the masks at an episode's end, so those of the step before stand in.
+            after = legal if legal is None else np.where(dones[:, None], self._legal, legal)
+            chosen, rewards = self._choose(outcomes, after), rewards.astype(np.float64)
+            steps = Steps(
+                points, branches, rewards, outcomes, chosen, terminations.astype(bool), dones.astype(bool)
+            )
+            if self._online_rule:
+                self._learn(Rule._make(self._online_rule), steps)
+            else:
+                self._backlog.add(steps)
+        self._points, self._branches, self._legal = outcomes, chosen, legal
 
     def _on_new_episodes(self, envs: list[int], points: np.ndarray) -> None:
-        self._points, self._branches[envs] = points, self._choose(points[envs])
+        legal = None if self._legal is None else self._legal[envs]
+        self._points, self._branches[envs] = points, self._choose(points[envs], legal)
 
     def _on_rollout_end(self) -> None:
         is_learning = self._is_learning
@@ -236,10 +253,13 @@ class HaarSarsa(StepwiseAlgorithm):
                 self.policy.initial_value.fill_(
                     defaults.optimistic_value(steps, self.gamma, self._tuning.margin)
                 )
-        self._forest.learn_many(self._rule(), steps, self.lr_schedule(self._current_progress_remaining))
+        self._learn(self._rule(), steps)
+
+    def _learn(self, rule: Rule, steps: Steps) -> None:
+        self._forest.learn_many(rule, steps, self.lr_schedule(self._current_progress_remaining))
         self._n_updates += len(steps.points)
 
-    def action_values(self, observation: ArrayLike) -> np.ndarray:
+    def action_values(self, observation: Any) -> np.ndarray:
         """The value of each action: ``[n_actions]`` for one observation, ``[N, n_actions]`` for a batch."""
         return self.policy.action_values(observation)
 
@@ -258,4 +278,4 @@ class HaarSarsa(StepwiseAlgorithm):
         OffPolicyAlgorithm.dump_logs(self)  # type: ignore[arg-type]  # SB3's usual keys, which need no buffer
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_forest", "_tuning", "_points", "_online_rule"]
+        return [*super()._excluded_save_params(), "_forest", "_tuning", "_points", "_legal", "_online_rule"]

@@ -1,10 +1,11 @@
 """Which nodes of a level the compiled search keeps."""
 
 import numpy as np
-from numba import njit
+
+from sb3_treegen.compiling import jit
 
 
-@njit(cache=True)
+@jit
 def beam(scores: np.ndarray, paths: np.ndarray, beam_width: int) -> np.ndarray:
     """The indices to keep, in order, of one root's ``scores [K]``, which are overwritten."""
     width = max(beam_width, _crown(scores, paths))
@@ -21,7 +22,7 @@ def beam(scores: np.ndarray, paths: np.ndarray, beam_width: int) -> np.ndarray:
     return kept[:count]
 
 
-@njit(cache=True)
+@jit
 def _crown(scores: np.ndarray, paths: np.ndarray) -> int:
     """Raise the best score under each root action to infinity, and count them."""
     best = champions = 0
@@ -34,7 +35,7 @@ def _crown(scores: np.ndarray, paths: np.ndarray) -> int:
     return champions
 
 
-@njit(cache=True)
+@jit
 def _nth_highest(scores: np.ndarray, rank: int) -> float:
     """Hoare's selection, which reorders ``scores``. ``np.partition`` takes seconds to compile."""
     low, high = 0, len(scores) - 1

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sb3_treegen.compiling import jit
 from sb3_treegen.nets.kernels import Layers, forward
 from sb3_treegen.search.beam import beam
 from sb3_treegen.search.residual import ResidualModel, decode_one
@@ -60,7 +60,7 @@ def compiled_search(model: ResidualModel, q_net: Layers, rule: Rule, roots: Root
     return SearchResult(action_values, actions, join_leaves(tiles) if tiles else None)
 
 
-@njit(cache=True)
+@jit
 def _search(job: _Job) -> tuple[np.ndarray, np.ndarray, list[_Nodes]]:
     n_roots, pool = len(job.states), TILE if job.greedy else 1
     action_values = np.full((n_roots, job.q_net.sizes[-1]), -np.inf)
@@ -86,7 +86,7 @@ def _search(job: _Job) -> tuple[np.ndarray, np.ndarray, list[_Nodes]]:
     return action_values, actions, leaves
 
 
-@njit(cache=True)
+@jit
 def _plant(job: _Job, first: int, end: int) -> _Nodes:
     states, count = job.states[first:end], end - first
     values = forward(job.q_net, states)
@@ -98,7 +98,7 @@ def _plant(job: _Job, first: int, end: int) -> _Nodes:
     return _Nodes(0, states, values, np.arange(first, end), paths, np.zeros(count), np.ones(count))
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _greedy(values: np.ndarray, row: int) -> int:
     best = 0
     for action in range(1, values.shape[1]):
@@ -106,7 +106,7 @@ def _greedy(values: np.ndarray, row: int) -> int:
     return best
 
 
-@njit(cache=True)
+@jit
 def _scores(nodes: _Nodes) -> np.ndarray:
     scores = np.empty(len(nodes.roots))
     for node in range(len(scores)):
@@ -116,7 +116,7 @@ def _scores(nodes: _Nodes) -> np.ndarray:
     return scores
 
 
-@njit(cache=True)
+@jit
 def _branches(nodes: _Nodes, greedy: bool) -> tuple[np.ndarray, np.ndarray]:
     """The parent and the action of every child that exists."""
     parents, actions = np.empty(nodes.values.size, np.int64), np.empty(nodes.values.size, np.int64)
@@ -130,7 +130,7 @@ def _branches(nodes: _Nodes, greedy: bool) -> tuple[np.ndarray, np.ndarray]:
     return parents[:count], actions[:count]
 
 
-@njit(cache=True)
+@jit
 def _children(job: _Job, nodes: _Nodes) -> _Nodes:
     model, trust = job.model, job.trust
     heads = forward(model.net, nodes.states).reshape(len(nodes.roots), nodes.values.shape[1], -1)
@@ -154,7 +154,7 @@ def _children(job: _Job, nodes: _Nodes) -> _Nodes:
     return children
 
 
-@njit(cache=True)
+@jit
 def _mask(nodes: _Nodes, node: int, logits: np.ndarray) -> None:
     dead_end = True
     for logit in logits:
@@ -167,7 +167,7 @@ def _mask(nodes: _Nodes, node: int, logits: np.ndarray) -> None:
             nodes.values[node, action] = -np.inf
 
 
-@njit(cache=True)
+@jit
 def _back_up(leaves: _Nodes, action_values: np.ndarray, actions: np.ndarray) -> None:
     scores = _scores(leaves)
     for leaf in range(len(scores)):
@@ -184,7 +184,7 @@ def _back_up(leaves: _Nodes, action_values: np.ndarray, actions: np.ndarray) -> 
                 action_values[root, action] = leaves.values[leaf, action]
 
 
-@njit(cache=True)
+@jit
 def _rows(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
     taken = np.empty((len(rows), matrix.shape[1]), matrix.dtype)
     for row in range(len(rows)):
@@ -193,7 +193,7 @@ def _rows(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return taken
 
 
-@njit(cache=True)
+@jit
 def _take(nodes: _Nodes, kept: np.ndarray) -> _Nodes:
     states, values, paths = _rows(nodes.states, kept), _rows(nodes.values, kept), _rows(nodes.paths, kept)
     return _Nodes(

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch as th
-from numba import njit
 
+from sb3_treegen.compiling import jit
 from sb3_treegen.nets.kernels import Layers, forward
 from sb3_treegen.search.types import Expansion
 
@@ -51,7 +51,7 @@ def decode_all(
     )
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def decode_one(
     model: ResidualModel, state: np.ndarray, head: np.ndarray, child: np.ndarray
 ) -> tuple[float, float]:
@@ -75,14 +75,17 @@ def decode_one(
     return reward, 0.0 if ends else 1 / (1 + np.exp(head[stop]))
 
 
-@njit(cache=True)
+@jit
 def compiled_step(
     model: ResidualModel, states: np.ndarray, actions: np.ndarray, n_actions: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The child, the reward and the chance to continue for each of ``states [K, S]`` and ``actions [K]``."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The children, rewards, chances to continue and mask logits, for ``states [K, S]`` and actions."""
     heads = forward(model.net, states).reshape(len(states), n_actions, -1)
     children = np.empty_like(states)
     rewards, continues = np.empty(len(states), np.float32), np.empty(len(states), np.float32)
+    logits = np.empty((len(states), heads.shape[2] - model.limits.shape[1] - 1), np.float32)
     for row, action in enumerate(actions):
         rewards[row], continues[row] = decode_one(model, states[row], heads[row, action], children[row])
-    return children, rewards, continues
+        for i in range(logits.shape[1]):
+            logits[row, i] = heads[row, action, model.limits.shape[1] + 1 + i]
+    return children, rewards, continues, logits

@@ -10,6 +10,7 @@ from sb3_treegen.spaces.statistics import Summary
 REWARD_SIZE = 0.1
 # The range seen of each number in an observation is mapped to this distance on either side of 0.
 STATE_RADIUS = 3.0
+_ROUNDING = 1e-6  # of a state in float32
 
 
 class Scales(HostArrays):
@@ -36,9 +37,13 @@ class Scales(HostArrays):
     def standardize(self, vectors: np.ndarray) -> np.ndarray:
         return (vectors - self.centre) / self.spread
 
-    def to_states(self, observations: np.ndarray) -> np.ndarray:
-        """``[N, S]`` in float32, for ``N`` observations."""
-        return self.standardize(self.codec.to_vectors(observations)).astype(np.float32, order="C")
+    def to_states(self, rows: np.ndarray) -> np.ndarray:
+        """``[N, S]`` in float32, for ``N`` rows of observations."""
+        return self.standardize(self.codec.to_vectors(rows)).astype(np.float32, order="C")
 
-    def to_observations(self, states: np.ndarray) -> np.ndarray:
-        return self.codec.to_observations(states * self.spread + self.centre)
+    def to_rows(self, states: np.ndarray) -> np.ndarray:
+        """Rounding never takes a number out of its bounds, but one that an env took out stays there."""
+        vectors = states * self.spread + self.centre
+        within = vectors.clip(*self.codec.vector_bounds)
+        is_rounding = np.abs(vectors - within) <= _ROUNDING * self.spread * (1 + np.abs(states))
+        return self.codec.to_rows(np.where(is_rounding, within, vectors))

@@ -2,11 +2,13 @@
 
 import rl_zoo3.train
 import rl_zoo3.utils
+import stable_baselines3.common.callbacks
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
 
 from sb3_treegen.zoo.algorithms import ALGORITHMS, sampler
 from sb3_treegen.zoo.files import KeyValues
 from sb3_treegen.zoo.manager import Manager
+from sb3_treegen.zoo.masks import evaluate_with_masks
 
 __all__ = ["register"]
 
@@ -22,5 +24,6 @@ def register() -> None:
             sampler(algorithm),
             lambda sampled_params: sampled_params,
         )
+    vars(stable_baselines3.common.callbacks).update(evaluate_policy=evaluate_with_masks)
     vars(rl_zoo3.utils).update(StoreDict=KeyValues)
     vars(rl_zoo3.train).update(StoreDict=KeyValues, ExperimentManager=Manager)

@@ -12,6 +12,7 @@ from sb3_treegen.checks import nearest
 from sb3_treegen.zoo import register
 from sb3_treegen.zoo.algorithms import ALGORITHMS
 from sb3_treegen.zoo.files import ConfigError
+from sb3_treegen.zoo.masks import playing_with_masks
 
 
 def run(command: str, flags: list[str]) -> None:
@@ -21,7 +22,8 @@ def run(command: str, flags: list[str]) -> None:
         if command == "train":
             rl_zoo3.train.train()
         else:
-            runpy.run_module(f"rl_zoo3.{command}", run_name="__main__")
+            with playing_with_masks():
+                runpy.run_module(f"rl_zoo3.{command}", run_name="__main__")
     except ConfigError as error:
         sys.exit(f"Error: {error}")
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from stable_baselines3.common.callbacks import BaseCallback, StopTrainingOnMaxEpisodes
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_treegen import TreeGenDQN
 from tests.worlds import Clock, quick, stored
@@ -101,13 +101,6 @@ def test_vec_normalize_is_undone_in_learning_in_predicting_and_after_loading(tmp
         np.testing.assert_array_equal(
             agent.predict(env.normalize_obs(raw), deterministic=True)[0], plan.actions[:, 0]
         )
-
-
-def test_frames_can_be_stacked_inside_vec_normalize_and_not_outside():
-    model = quick(VecNormalize(VecFrameStack(make_vec_env("CartPole-v1"), 2))).learn(40)
-    assert stored(model).observations.shape == (40, 8)
-    with pytest.raises(ValueError, match="VecNormalize must wrap"):
-        quick(VecFrameStack(VecNormalize(make_vec_env("CartPole-v1")), 2))
 
 
 @pytest.mark.parametrize(

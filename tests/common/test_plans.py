@@ -20,7 +20,7 @@ def searched_times(model, monkeypatch):
 
     def spy(roots, rule, q_net):
         if q_net is model.policy.q_net:
-            times.extend(model.policy.scales.to_observations(roots.states)[:, 1].round().tolist())
+            times.extend(model.policy.scales.to_rows(roots.states)[:, 1].round().tolist())
         return search(roots, rule, q_net)
 
     monkeypatch.setattr(model.policy, "search", spy)

@@ -156,7 +156,7 @@ def test_no_tensor_strays_from_its_device():
     ("space", "settings", "cause"),
     [
         (spaces.Discrete(4), {}, "needs a Box"),
-        (spaces.Box(0, 255, (64, 64, 3), np.uint8), {}, "Images"),
+        (spaces.Box(0, 255, (64, 64, 3), np.uint8), {}, "no image"),
         (spaces.Box(0, 1, (9,)), {"n_trees": 4}, "would ignore"),
         (SQUARE, {"gain": 0}, "gain"),
         (SQUARE, {"n_slots": 0}, "n_slots"),

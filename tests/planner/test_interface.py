@@ -159,7 +159,7 @@ def test_a_failed_fit_keeps_the_earlier_model():
         (lambda agent: Planner("agent.zip"), "takes a trained DQN"),
         (lambda agent: Planner(TreeGenDQN(ENV)), "not a TreeGenDQN"),
         (lambda agent: Planner(RecurrentPPO("MlpLstmPolicy", ENV, device="cpu")), "not a RecurrentPPO"),
-        (lambda agent: Planner(SAC("MlpPolicy", "Pendulum-v1", buffer_size=1)), "must be Discrete"),
+        (lambda agent: Planner(SAC("MlpPolicy", "Pendulum-v1", buffer_size=1)), "not a SAC"),
     ],
 )
 def test_misuse_is_named(misuse, message):

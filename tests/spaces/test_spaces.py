@@ -36,7 +36,7 @@ def test_observations_come_back_from_states(space):
     space.seed(0)
     observations = np.array([space.sample() for _ in range(20)])
     scales = fitted(space, observations)
-    back = scales.to_observations(scales.to_states(observations))
+    back = scales.to_rows(scales.to_states(observations))
     assert back.dtype == space.dtype
     np.testing.assert_allclose(back, observations, atol=1e-5)
 
