@@ -30,7 +30,7 @@ class PenaltyGrid(gym.Env):
         return self.cell, _PAY[ground], ground in "XG", False, {}
 
 
-gym.register(PENALTIES, PenaltyGrid, max_episode_steps=100)
+gym.register(PENALTIES, f"{__name__}:PenaltyGrid", max_episode_steps=100)
 
 
 class OptimisticQLearning(BaseAlgorithm):
@@ -40,7 +40,7 @@ class OptimisticQLearning(BaseAlgorithm):
     """
 
     def __init__(self, env: gym.Env, optimism: float, seed: int) -> None:
-        super().__init__(BasePolicy, env, 1.0, device="cpu", seed=seed)  # type: ignore[type-abstract]
+        super().__init__(BasePolicy, env, 1.0, device="cpu", seed=seed)
         self.optimism = optimism
         self._setup_model()
 

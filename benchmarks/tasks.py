@@ -34,7 +34,7 @@ def slipping_actions(env: gym.Env) -> gym.Env:
 
 
 def other_units(env: gym.Env) -> gym.Env:
-    """Each number gets a unit of its own and a far-off zero, the bounds are lost, and a constant joins them."""
+    """Each number gets its own unit and a far-off zero, the bounds are lost, and a constant is added."""
     size = gym.spaces.flatdim(env.observation_space)
     units, zeros = np.resize([1e-4, 1e3, -0.05, 1e6], size), np.resize([300.0, -1e7, 5e3, 0.0], size)
     space = gym.spaces.Box(-1e30, 1e30, (size + 1,), np.float64)
@@ -89,7 +89,7 @@ TASKS = {
     "slipping-cartpole": Task("CartPole-v1", None, 8_000, slipping_actions),
     "lake4": Task("FrozenLake-v1", 1, 2_000, episodes=1, interval=25, env_kwargs={"is_slippery": False}),
     "lake8": Task("FrozenLake8x8-v1", 1, 4_000, episodes=1, interval=25, env_kwargs={"is_slippery": False}),
-    "penalties": Task(PENALTIES, -1, 2_000, episodes=1, interval=25),
+    "penalties": Task(PENALTIES, 4, 2_000, episodes=1, interval=25),
 }
 for _name, _scale in {"cartpole": 1e4, "acrobot": 1e3, "mountaincar": 1e-3}.items():
     _task = TASKS[_name]

@@ -70,8 +70,10 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         a list of the actions to choose among, for a MultiDiscrete or MultiBinary too.
     :param replay_ratio: Updates of the model and the critic for each transition. More take longer, and need
         fewer env steps.
-    :param exploration_bonus: What a wholly new state earns at first, in typical rewards; 0 for no bonus.
-    :param buffer_size: Transitions kept to train the model and the critic.
+    :param exploration_bonus: What a wholly new state earns at first, in typical rewards. For Discrete
+        observations the agent walks to untried actions instead. 0 switches off either.
+    :param buffer_size: Transitions kept to train the model and the critic. None is 1,000,000, or as many as
+        fit in 4 GB.
     :param learning_starts: Transitions in that buffer before they train. An untrained agent acts at random
         until then.
     :param batch_size: Transitions in one of their gradient steps.
@@ -119,7 +121,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         action_grid: ActionGrid = None,
         replay_ratio: float = 1.0,
         exploration_bonus: float = 2.0,
-        buffer_size: int = 1_000_000,
+        buffer_size: int | None = None,
         learning_starts: int = 100,
         batch_size: int = 64,
         _init_setup_model: bool = True,
@@ -154,7 +156,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         self.use_rms_prop, self.rms_prop_eps = use_rms_prop, rms_prop_eps
         self.normalize_advantage, self.exploration_bonus = normalize_advantage, exploration_bonus
         self.depth, self.beam_width, self.trust, self.replan_every = depth, beam_width, trust, replan_every
-        self.buffer_size, self.learning_starts = buffer_size, learning_starts
+        self.buffer_size, self.learning_starts = buffer_size, learning_starts  # type: ignore[assignment]
         self.batch_size, self.replay_ratio = batch_size, replay_ratio
         if _init_setup_model:
             self.dynamics, self.outcome, self.action_grid = dynamics, outcome, action_grid

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sb3_treegen.common.exploration import Novelty
+from sb3_treegen.common.novelty import Novelty
 from sb3_treegen.common.policies import TreePolicy
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.dynamics import Steps, find_fences

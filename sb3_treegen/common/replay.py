@@ -130,7 +130,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         self.actions[row] = action.reshape(self.n_envs, self.action_dim)
         self.rewards[row], self.dones[row] = reward, done
         if self.handle_timeout_termination:
-            self.timeouts[row] = [info.get("TimeLimit.truncated", False) for info in infos]
+            self.timeouts[row] = np.array([info.get("TimeLimit.truncated", False) for info in infos])
 
         if self._open.any():  # transitions added by hand need not follow one another
             expected = self._next_observations(previous * self.n_envs + np.arange(self.n_envs))

@@ -1,6 +1,7 @@
 """An algorithm that keeps its transitions, and never loses or invents one."""
 
 from abc import abstractmethod
+from math import prod
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -16,6 +17,9 @@ from sb3_treegen.common.board import write_hyperparameters
 from sb3_treegen.common.logged import check_spaces, read_log
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.common.saving import Destination, load_pickle, replacing
+from sb3_treegen.spaces import ObservationCodec
+
+_USUAL_TRANSITIONS, _USUAL_BYTES = 1_000_000, 4_000_000_000
 
 
 class ReplayAlgorithm(Algorithm):
@@ -32,6 +36,11 @@ class ReplayAlgorithm(Algorithm):
     _updates_owed = 0.0
 
     def _check_replay_settings(self) -> None:
+        if self.buffer_size is None:
+            codec = ObservationCodec(self.observation_space)
+            self.buffer_size = min(
+                _USUAL_TRANSITIONS, _USUAL_BYTES // (2 * prod(codec.shape) * codec.dtype.itemsize)
+            )
         for name, least in {"buffer_size": 1, "batch_size": 1, "learning_starts": 0}.items():
             setattr(self, name, check_count(name, getattr(self, name), least))
         check_number("replay_ratio", self.replay_ratio, positive=True)

@@ -4,11 +4,14 @@ from abc import abstractmethod
 from typing import Any, TypeVar
 
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import ArrayLike
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import configure_logger
 
 from sb3_treegen.checks import check_count, check_keys, check_number
 from sb3_treegen.common.exploration import HeldActions
+from sb3_treegen.common.frontier import Frontier
 from sb3_treegen.common.logged import Log, read_log
 from sb3_treegen.common.model_training import ModelTrainer
 from sb3_treegen.common.plans import Plan
@@ -20,7 +23,7 @@ from sb3_treegen.common.targets import corrections, q_targets
 from sb3_treegen.dynamics import Function
 from sb3_treegen.nets import descend, one_thread
 from sb3_treegen.search import Roots
-from sb3_treegen.spaces import only_legal
+from sb3_treegen.spaces import REWARD_SIZE, only_legal
 
 Self = TypeVar("Self", bound="TreeAlgorithm")
 
@@ -66,9 +69,10 @@ class TreeAlgorithm(ReplayAlgorithm):
         self.policy_kwargs = given
         self.policy.set_search(**{name: getattr(self, name) for name in SEARCH_SETTINGS})
         self._follow_normalization()
-        self.model_trainer = ModelTrainer(
-            self.policy, check_number("exploration_bonus", self.exploration_bonus)
-        )
+        bonus = check_number("exploration_bonus", self.exploration_bonus)
+        is_table = isinstance(self.observation_space, spaces.Discrete)
+        self._frontier = Frontier(self.policy) if is_table and bonus else None
+        self.model_trainer = ModelTrainer(self.policy, 0.0 if is_table else bonus)
         self._held_actions = HeldActions(self.n_envs, self.policy.actions.n_branches)
         self._pending = np.full((self.n_envs, 0), -1)
         self._returns = np.full(self.n_envs, np.nan)  # unknown for an episode that began before a load
@@ -163,10 +167,13 @@ class TreeAlgorithm(ReplayAlgorithm):
         return loss
 
     def _branches(self, exploration_rate: float, choose: Choose) -> np.ndarray:
-        """``[n_envs]``: a held random action, the next of a plan, or the first of a newly chosen one."""
+        """``[n_envs]``: a step to the frontier, a held random action, or a plan's next or first one."""
         policy, is_ready = self.policy, self._n_updates or self._has_enough_data
         rows, legal = self._raw_env.rows, self._raw_env.legal
         branches = self._held_actions.draw(exploration_rate if is_ready else 1.0, self._rng, legal)
+        if self._frontier:
+            onwards = self._frontier.branches(rows, legal, self._rng)
+            branches = np.where(onwards < 0, branches, onwards)
         pending, self._pending = self._pending, np.full((self.n_envs, policy.replan_every), -1)
         if len(free := (branches < 0).nonzero()[0]):
             roots = Roots(policy.scales.to_states(rows[free]), None if legal is None else legal[free])
@@ -174,6 +181,14 @@ class TreeAlgorithm(ReplayAlgorithm):
             overruled = branches[free] != only_legal(policy.q_net.infer(roots.states), roots.masks).argmax(1)
             self.logger.record_mean("search/overrule_rate", np.count_nonzero(overruled) / len(overruled))
         return branches
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        self._note_steps(self.replay_buffer.size())  # those of a log or a loaded buffer
+        return super()._setup_learn(*args, **kwargs)
+
+    def _note_steps(self, rows: int) -> None:
+        if self._frontier and rows:
+            self._frontier.note(self.replay_buffer.transitions(self.replay_buffer.latest(rows)))
 
     def _on_reset(self) -> None:
         for env in range(self.n_envs):
@@ -183,6 +198,7 @@ class TreeAlgorithm(ReplayAlgorithm):
 
     def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
         self._returns += rewards
+        self._note_steps(1)
         for env in dones.nonzero()[0].tolist():
             self.model_trainer.novelty.end_episode(self._returns[env])
             self._start_episode(env)
@@ -193,7 +209,7 @@ class TreeAlgorithm(ReplayAlgorithm):
 
     def _record_model(self) -> None:
         trainer, replay = self.model_trainer, self.replay_buffer
-        self.logger.record("rollout/exploration_bonus", self.exploration_bonus * trainer.novelty.share)
+        self.logger.record("rollout/exploration_bonus", trainer.novelty.bonus / REWARD_SIZE)
         self.logger.record("search/form", self.policy.search_form, exclude="tensorboard")
         self.logger.record("model/trust", self.policy.rule.trust)
         if self._n_updates and replay.size():
@@ -204,7 +220,7 @@ class TreeAlgorithm(ReplayAlgorithm):
                 self.logger.record(f"model/error_depth_{depth:02}", error)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_held_actions", "_pending", "_returns"]
+        return [*super()._excluded_save_params(), "_frontier", "_held_actions", "_pending", "_returns"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         parts = [f"model_trainer.{name}" for name in ("optimizer", "statistics", "novelty")]

@@ -29,7 +29,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
     :param env: An env, a ``VecEnv`` or a registered name.
     :param learning_rate: The Q-network's, as a number or an SB3 schedule; the model's is three times that.
         None falls with the updates done, as ``0.004 / (1 + updates / 1000)``, to a floor of 0.0002.
-    :param buffer_size: Transitions kept for replay.
+    :param buffer_size: Transitions kept for replay. None is 1,000,000, or as many as fit in 4 GB.
     :param learning_starts: Transitions in the buffer before training starts. An untrained agent acts at
         random until then.
     :param batch_size: Transitions in one gradient step.
@@ -67,7 +67,8 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
     :param action_grid: For Box actions, how many evenly spaced values each dimension takes; None is 3. Or
         a list of the actions to choose among, for a MultiDiscrete or MultiBinary too.
     :param replay_ratio: Multiplies the updates. More take longer, and need fewer env steps.
-    :param exploration_bonus: What a wholly new state earns at first, in typical rewards; 0 for no bonus.
+    :param exploration_bonus: What a wholly new state earns at first, in typical rewards. For Discrete
+        observations the agent walks to untried actions instead. 0 switches off either.
     :param use_sde: Must be False, since the actions are discrete.
     """
 
@@ -85,7 +86,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         policy: str | type[TreeGenDQNPolicy] | GymEnv | None = None,
         env: GymEnv | str | None = None,
         learning_rate: float | Schedule | None = None,
-        buffer_size: int = 1_000_000,
+        buffer_size: int | None = None,
         learning_starts: int = 100,
         batch_size: int = 64,
         tau: float | None = None,
@@ -125,7 +126,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
             policy_class,
             made_env,
             learning_rate,  # type: ignore[arg-type]
-            buffer_size,
+            buffer_size,  # type: ignore[arg-type]
             learning_starts,
             batch_size,
             gamma=gamma,

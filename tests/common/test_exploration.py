@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
 
-from sb3_treegen.common.exploration import HeldActions, Novelty
+from sb3_treegen import Transitions
+from sb3_treegen.common.exploration import HeldActions
+from sb3_treegen.common.frontier import Frontier
+from sb3_treegen.common.novelty import Novelty
 from sb3_treegen.common.trust import TrustMeter
+from tests.worlds import ALGORITHMS, Corridor, quick, stored
 
 
 def test_novelty_falls_with_visits_and_less_so_further_away():
@@ -53,3 +57,31 @@ def test_trust_survives_one_surprise_but_not_a_changed_world():
     assert meter.trust > 0.99
     meter.update(np.zeros(500), np.full(500, 0.1))
     assert meter.trust < 0.05
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_table_is_explored_by_the_shortest_ways_and_not_again_after_a_load(algorithm, tmp_path):
+    def pairs(model):
+        steps = stored(model)
+        return list(zip(steps.observations.ravel().tolist(), steps.actions.tolist(), strict=True))
+
+    env = Corridor(30, first_cell=5, first_action=-1)
+    model = quick(env, algorithm, learning_starts=999).learn(200)
+    assert len(set(pairs(model))) == 2 * 29  # a random walk would take about 900 steps to the last cell
+    assert not model.policy.dynamics.bonus
+    assert len(set(pairs(quick(env, algorithm, learning_starts=999, exploration_bonus=0).learn(48)))) < 2 * 29
+
+    model.save(tmp_path / "agent")
+    model.save_replay_buffer(tmp_path / "replay")
+    loaded = algorithm.load(tmp_path / "agent", env)
+    loaded.load_replay_buffer(tmp_path / "replay")
+    assert (loaded.learn(0)._frontier.branches(np.arange(5, 34), None, loaded._rng) == -1).all()
+
+
+def test_a_frontier_out_of_reach_is_given_up():
+    frontier, rng = Frontier(quick(Corridor()).policy), np.random.default_rng(0)
+    frontier.note(Transitions(np.zeros(2), np.arange(2), np.zeros(2), np.arange(2), np.zeros(2, bool)))
+    stuck = [frontier.branches(np.zeros(1), None, rng).item() for _ in range(200)]
+    assert stuck == [1] * 101 + [-1] * 99
+    assert frontier.branches(np.ones(1), np.array([[True, False]]), rng).item() == 0
+    assert frontier.branches(np.zeros(1), None, rng).item() == 1

@@ -11,7 +11,7 @@ from sb3_treegen import HaarSarsa, HaarTD, Planner, TreeGenA2C, TreeGenDQN, plot
 from sb3_treegen.envs import mountain_car_dynamics
 from sb3_treegen.plots.haar import walls
 from sb3_treegen.plots.tree import grow
-from tests.worlds import RandomMdp, assert_same_parameters, quick, stored
+from tests.worlds import ALL, RandomMdp, Scripted, any_agent, assert_same_parameters, quick, stored
 
 CAR = "MountainCar-v0"
 
@@ -131,3 +131,11 @@ def test_misuse_is_named(misuse, message):
 def test_the_callback_says_when_it_has_nowhere_to_draw():
     with pytest.warns(UserWarning, match="no tensorboard_log"):
         quick().learn(1, plots.PlotCallback())
+
+
+@pytest.mark.parametrize("algorithm", ALL)
+def test_dicts_masks_and_grids_are_drawn(algorithm, tmp_path):
+    space = gym.spaces.Dict(x=gym.spaces.Box(-1, 1, (2,)), y=gym.spaces.Discrete(3))
+    env = Scripted(space, gym.spaces.Box(-1, 1, (2,)), masked=True)
+    any_agent(algorithm, env, tensorboard_log=str(tmp_path)).learn(32, plots.PlotCallback(32))
+    assert len(EventAccumulator(str(next(tmp_path.iterdir()))).Reload().Tags()["images"]) in (1, 3)

@@ -5,13 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import imageio_ffmpeg
 import pytest
 import torch as th
 import yaml
+from gymnasium import spaces
 from stable_baselines3 import PPO
 
 from sb3_treegen import HaarFeaturesExtractor, HaarSarsa, TreeGenA2C, TreeGenDQN
+from tests.worlds import Scripted
 
 ALGORITHMS = {"treegen_dqn": TreeGenDQN, "treegen_a2c": TreeGenA2C, "haar_sarsa": HaarSarsa}
 ROOT = Path(__file__).parents[2]
@@ -88,3 +91,15 @@ def test_register_is_all_that_a_zoo_checkout_needs(tmp_path):
         f"sys.argv[1:] = ['--algo', 'haar_sarsa', '-n', '9', '-f', {str(tmp_path)!r}]; train()"
     )
     assert (tmp_path / "haar_sarsa/CartPole-v1_1/CartPole-v1.zip").exists(), result.stderr
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_masks_hold_in_the_zoos_evaluations_on_a_dict_of_stacked_and_normalized_frames(algo, run, capsys):
+    observations, actions = spaces.Dict(x=spaces.Box(-1, 1, (2,))), spaces.MultiDiscrete([3, 2])
+    gym.register(name := f"Masked_{algo}-v0", lambda: Scripted(observations, actions, masked=True))
+    env, settings = f"--algo {algo} --env {name}", "-n 208 --hyperparams normalize:true frame_stack:2"
+    run(f"train {env} --eval-freq 104 {settings}")
+    run(f"enjoy {env} --no-render --load-best --stochastic -n 40")
+    assert "Episode Reward" in capsys.readouterr().out
+    run(f"train {env} --optimize --n-trials 1 --n-evaluations 1 --no-optim-plots {settings}")
+    assert "Number of finished trials:  1" in capsys.readouterr().out
