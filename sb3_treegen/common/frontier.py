@@ -20,7 +20,7 @@ class Frontier:
 
     def __init__(self, policy: RawPolicy) -> None:
         self._actions, self._first_cell = policy.actions, int(policy.codec.bounds[0, 0])
-        self._successors = np.full((policy.codec.size, policy.actions.n_branches), _UNTRIED, np.int32)
+        self._successors = np.full((policy.codec.size, policy.actions.n_branches), _UNTRIED)
         self._legal, self._known = np.ones(self._successors.shape, bool), np.zeros(policy.codec.size, bool)
         self._walked = 0
 
@@ -53,7 +53,7 @@ def _way_to_untried(successors: np.ndarray, legal: np.ndarray, start: int) -> in
     firsts, queue = np.full(len(successors), -1), [start]
     for cell in queue:
         for branch in range(successors.shape[1]):
-            after = np.int64(successors[cell, branch])
+            after = successors[cell, branch]
             if not legal[cell, branch] or after in (_ENDS, start):
                 continue
             if after == _UNTRIED:

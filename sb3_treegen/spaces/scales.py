@@ -42,8 +42,7 @@ class Scales(HostArrays):
         return self.standardize(self.codec.to_vectors(rows)).astype(np.float32, order="C")
 
     def to_rows(self, states: np.ndarray) -> np.ndarray:
-        """Rounding never takes a number out of its bounds, but one that an env took out stays there."""
-        vectors = states * self.spread + self.centre
-        within = vectors.clip(*self.codec.vector_bounds)
-        is_rounding = np.abs(vectors - within) <= _ROUNDING * self.spread * (1 + np.abs(states))
-        return self.codec.to_rows(np.where(is_rounding, within, vectors))
+        """Rounding moves no number off zero, which fills a stack of frames, or out of its bounds."""
+        vectors, rounding = states * self.spread + self.centre, _ROUNDING * self.spread * (1 + np.abs(states))
+        meant = np.where(np.abs(vectors) <= rounding, 0, vectors.clip(*self.codec.vector_bounds))
+        return self.codec.to_rows(np.where(np.abs(vectors - meant) <= rounding, meant, vectors))

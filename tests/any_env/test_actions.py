@@ -139,7 +139,9 @@ def test_the_model_learns_the_masks_and_plans_keep_to_them(algorithm, knows_step
 def test_haar_sarsa_finds_the_values_of_the_best_legal_policy(n_envs):
     mdp, _ = masked_mdp(None)
     env = DummyVecEnv([lambda: masked_mdp(None)[1]] * n_envs)
-    model = HaarSarsa(env, gamma=0.5, exploration_rate=0, initial_value=20, seed=0).learn(3_000)
+    model = HaarSarsa(
+        env, gamma=0.5, lam=0, learning_starts=0, exploration_rate=0, initial_value=20, seed=0
+    ).learn(3_000)
     best = np.where(mdp.legal, mdp.backed_up(np.zeros((9, 3)), 0.5, 50), -np.inf).max(1)
     learned = np.where(mdp.legal, model.action_values(np.arange(3, 12)), -np.inf).max(1)
     np.testing.assert_allclose(learned, best, atol=0.05)
