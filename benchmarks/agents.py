@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 def ours(algorithm: Callable[..., BaseAlgorithm], task: Task, seed: int, **settings: Any) -> Entry:
     construct = partial(algorithm, task.make_env(), seed=seed, device="cpu", **settings)
-    return Entry(construct, budget=max(5 * task.horizon, 10_000))
+    return Entry(construct, budget=max(5 * task.horizon, 100_000))
 
 
 def known(task: Task, seed: int) -> Entry:

@@ -34,17 +34,17 @@ def slipping_actions(env: gym.Env) -> gym.Env:
 
 
 def other_units(env: gym.Env) -> gym.Env:
-    """Each number gets its own unit and a far-off zero, the bounds are lost, and a constant is added."""
-    size = gym.spaces.flatdim(env.observation_space)
-    units, zeros = np.resize([1e-4, 1e3, -0.05, 1e6], size), np.resize([300.0, -1e7, 5e3, 0.0], size)
-    space = gym.spaces.Box(-1e30, 1e30, (size + 1,), np.float64)
-    return wrappers.TransformObservation(env, lambda x: np.append(x * units + zeros, 42.0), space)
+    """Each number gets a unit of its own and a far-off zero."""
+    assert isinstance(box := env.observation_space, gym.spaces.Box)
+    units, zeros = np.resize([1e-4, 1e3, 0.05, 1e6], box.shape), np.resize([300, -1e7, 5e3, 0], box.shape)
+    space = gym.spaces.Box(box.low * units + zeros, box.high * units + zeros, dtype=np.float64)
+    return wrappers.TransformObservation(env, lambda x: x * units + zeros, space)
 
 
-def irrelevant_numbers(env: gym.Env) -> gym.Env:
-    """Two more numbers, which are fresh noise at every step."""
-    space = gym.spaces.Box(-np.inf, np.inf, (gym.spaces.flatdim(env.observation_space) + 2,), np.float64)
-    return wrappers.TransformObservation(env, lambda x: np.append(x, env.np_random.normal(size=2)), space)
+def cluttered(env: gym.Env) -> gym.Env:
+    """Absurd bounds, a constant, and two numbers that are fresh noise at every step."""
+    space = gym.spaces.Box(-1e30, 1e30, (gym.spaces.flatdim(env.observation_space) + 3,), np.float64)
+    return wrappers.TransformObservation(env, lambda x: np.r_[x, 42, env.np_random.normal(size=2)], space)
 
 
 def scaled_rewards(env: gym.Env, scale: float) -> gym.Env:
@@ -98,4 +98,4 @@ for _name, _scale in {"cartpole": 1e4, "acrobot": 1e3, "mountaincar": 1e-3}.item
     TASKS[f"{_name}-rewards"] = replace(
         _task, threshold=_scale * _task.threshold, wrapper=partial(scaled_rewards, scale=_scale)
     )
-    TASKS[f"{_name}-irrelevant"] = replace(_task, wrapper=irrelevant_numbers)
+    TASKS[f"{_name}-cluttered"] = replace(_task, wrapper=cluttered)
