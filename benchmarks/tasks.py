@@ -35,7 +35,8 @@ def slipping_actions(env: gym.Env) -> gym.Env:
 
 def other_units(env: gym.Env) -> gym.Env:
     """Each number gets a unit of its own and a far-off zero."""
-    assert isinstance(box := env.observation_space, gym.spaces.Box)
+    box = env.observation_space
+    assert isinstance(box, gym.spaces.Box)
     units, zeros = np.resize([1e-4, 1e3, 0.05, 1e6], box.shape), np.resize([300, -1e7, 5e3, 0], box.shape)
     space = gym.spaces.Box(box.low * units + zeros, box.high * units + zeros, dtype=np.float64)
     return wrappers.TransformObservation(env, lambda x: x * units + zeros, space)

@@ -123,9 +123,8 @@ class Algorithm(BaseAlgorithm):
         chosen = codec.to_branches(best)
         legal = self.policy.legal(action_masks, len(chosen))
         branches = at_random(chosen, self.exploration_rate, codec.n_branches, legal, self._predict_rng)
-        return codec.to_actions(branches).reshape(best.shape), self.policy.without_plans(
-            state, branches != chosen
-        )
+        state = self.policy.without_plans(state, branches != chosen)
+        return codec.to_actions(branches).reshape(best.shape), state
 
     def _check_learning(self, total_timesteps: int) -> int:
         if self.env is None:
@@ -158,11 +157,7 @@ class Algorithm(BaseAlgorithm):
         **kwargs: Any,
     ) -> Self:
         """Load a saved agent. As in SB3, further keywords replace its settings."""
-        classes = (x for x in cls.__mro__ if issubclass(x, Algorithm) and "__init__" in vars(x))
-        check_keys(
-            "load()",
-            kwargs,
-            list(dict.fromkeys(keywords(BaseAlgorithm.load, *(x.__init__ for x in classes)))),
-        )
+        constructors = (x.__init__ for x in cls.__mro__ if issubclass(x, Algorithm) and "__init__" in vars(x))
+        check_keys("load()", kwargs, dict.fromkeys(keywords(BaseAlgorithm.load, *constructors)))
         with reading(path):
             return super().load(path, env, device, *args, **kwargs)

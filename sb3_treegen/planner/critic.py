@@ -87,7 +87,9 @@ class AgentCritic:
         def read(rows: np.ndarray) -> np.ndarray:
             if self._policy.training:
                 self._policy.set_training_mode(False)
-            seen = self._scales.codec.unpack(self._normalized.apply(rows, clip) if self._normalized else rows)
+            seen = self._scales.codec.unpack(
+                self._normalized.apply(rows, clip) if self._normalized else rows, cast=False
+            )
             learned = network(obs_as_tensor(seen, self._device)).numpy(force=True)
             return learned.astype(np.float64) * (np.sqrt(returns.var + epsilon) if returns else 1.0)
 

@@ -36,6 +36,10 @@ class Normalized:
             self._sources[key] = np.tile(np.arange(statistics.mean.size).reshape(frame), repeats).ravel()
             ages = np.arange(repeats.prod())[::-1].reshape(repeats)
             self.ages[codec.parts[key].columns] = np.kron(ages, np.ones(frame, int)).ravel()
+        if (codec.whole & (self.ages > 0)).any():
+            raise ValueError(
+                "VecFrameStack cuts normalized integers back to integers. Put it inside VecNormalize."
+            )
         self._older = [
             (self.ages == age) & np.isin(np.arange(len(self.ages)), np.r_[codec.parts[key].columns])
             for key in self._moments
@@ -48,7 +52,8 @@ class Normalized:
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
         mean, spread = self._mean_and_spread()
-        return self._padded_like(rows, rows.reshape(len(rows), -1) * spread + mean)
+        flat = rows.reshape(len(rows), -1) * spread + mean
+        return self._padded_like(rows, np.where(self._codec.whole, flat.round(), flat))
 
     def apply(self, rows: np.ndarray, clip: float) -> np.ndarray:
         (mean, spread), limit = self._mean_and_spread(), np.where(self.ages < 0, np.inf, clip)

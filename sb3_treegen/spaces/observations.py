@@ -34,6 +34,7 @@ class ObservationCodec:
     :ivar parts: By their keys in a Dict, or the one part under None.
     :ivar bounds: ``[2, D]``, the least and the most that each number of a row can be.
     :ivar categorical: ``[D]``, which numbers of a row name a category.
+    :ivar whole: ``[D]``, which are whole numbers.
     :ivar one_hots: ``[G, 2]``, the start and end of every one-hot run in a vector.
     """
 
@@ -53,7 +54,7 @@ class ObservationCodec:
 
         self.bounds = np.hstack([_bounds(x) for x in members.values()])
         self.categorical = self._by_column([not isinstance(x, spaces.Box) for x in members.values()])
-        self._whole = self._by_column([x.dtype.kind != "f" for x in members.values()])
+        self.whole = self._by_column([x.dtype.kind != "f" for x in members.values()])
         self._widths = np.ones(width, np.int64)
         self._lowest, highest = self.bounds[:, self.categorical].astype(np.int64)
         self._widths[self.categorical] = highest - self._lowest + 1
@@ -62,7 +63,7 @@ class ObservationCodec:
 
         self.shape: tuple[int, ...] = (width,) if self.is_dict else members[None].shape
         is_small = all(x.dtype.itemsize <= 4 for x in members.values() if x.dtype.kind == "f")
-        is_small &= bool((np.abs(self.bounds[:, self._whole]) <= _EXACT_IN_FLOAT32).all())
+        is_small &= bool((np.abs(self.bounds[:, self.whole]) <= _EXACT_IN_FLOAT32).all())
         self.dtype = np.dtype("f4" if is_small else "f8") if self.is_dict else members[None].dtype
 
     def _by_column(self, flags: list[bool]) -> np.ndarray:
@@ -85,12 +86,14 @@ class ObservationCodec:
         arrays = [np.asarray(observations[key]) for key in self.parts]
         return np.concatenate([x.reshape(len(x), -1) for x in arrays], 1, dtype=self.dtype, casting="unsafe")
 
-    def unpack(self, rows: np.ndarray) -> Observations:
-        """The observations of rows with any leading axes."""
+    def unpack(self, rows: np.ndarray, *, cast: bool = True) -> Observations:
+        """The observations of rows with any leading axes. Normalized ones must not be ``cast``."""
         if not self.is_dict:
             return rows
         return {
-            key: rows[..., columns].reshape(rows.shape[:-1] + space.shape).astype(space.dtype)
+            key: rows[..., columns]
+            .reshape(rows.shape[:-1] + space.shape)
+            .astype(space.dtype if cast else rows.dtype)
             for key, (space, columns, _) in self.parts.items()
         }
 
@@ -142,8 +145,8 @@ class ObservationCodec:
             flat[..., ~self.categorical] = vectors[..., self.continuous]
             likeliest = [vectors[..., start:end].argmax(-1) for start, end in self.one_hots.tolist()]
             flat[..., self.categorical] = np.stack(likeliest, -1) + self._lowest
-        if self._whole.any():
-            flat = np.where(self._whole, flat.clip(*self.bounds).round(), flat)
+        if self.whole.any():
+            flat = np.where(self.whole, flat.clip(*self.bounds).round(), flat)
         return flat.astype(self.dtype).reshape(vectors.shape[:-1] + self.shape)
 
 

@@ -1,5 +1,7 @@
 """What the agents learn from under SB3's wrappers, against the same run without ``VecNormalize``."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch as th
@@ -8,12 +10,20 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import CombinedExtractor
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecExtractDictObs, VecFrameStack, VecNormalize
+from stable_baselines3.common.utils import obs_as_tensor
+from stable_baselines3.common.vec_env import (
+    SubprocVecEnv,
+    VecExtractDictObs,
+    VecFrameStack,
+    VecNormalize,
+    unwrap_vec_normalize,
+)
 
 from sb3_treegen import HaarSarsa, Planner, TreeGenDQN
 from tests.worlds import ALGORITHMS, Scripted, any_agent, quick, stored
 
 BOX, TWO = spaces.Box(3, 9, (2, 2)), spaces.Discrete(2)
+COUNTS = spaces.Dict(y=spaces.Box(3, 9, (2, 2), int))
 MIXED = spaces.Dict(
     box=BOX,
     bits=spaces.MultiBinary(3),
@@ -31,9 +41,10 @@ def stacked(space, order, channels=None):
     return env
 
 
-@pytest.mark.parametrize("order", ["ns", "sn"])
 @pytest.mark.parametrize("channels", ["first", "last"])
-@pytest.mark.parametrize("space", [BOX, spaces.Dict(x=BOX, y=BOX)], ids=["box", "dict"])
+@pytest.mark.parametrize(
+    ("space", "order"), [*product([BOX, spaces.Dict(x=BOX, y=BOX)], ["ns", "sn"]), (COUNTS, "sn")]
+)
 def test_stacked_frames_are_raw_on_either_side_of_vec_normalize(space, channels, order):
     plain, wrapped = (quick(stacked(space, x, channels), learning_starts=99).learn(60) for x in ("s", order))
     for raw, undone in zip(stored(plain)[:5], stored(wrapped)[:5], strict=True):
@@ -54,11 +65,18 @@ def test_haar_sarsa_learns_the_same_from_stacked_frames_under_vec_normalize():
     np.testing.assert_allclose(*(x.policy.forest.values(points) for x in (plain, wrapped)), atol=1e-4)
 
 
-def test_a_planner_shows_the_agent_stacked_frames_as_its_wrappers_would():
-    agent = DQN("MlpPolicy", env := stacked(BOX, "ns"), buffer_size=9, device="cpu", seed=0)
+@pytest.mark.parametrize(("space", "order"), [(BOX, "ns"), (COUNTS, "sn")])
+def test_a_planner_shows_the_agent_stacked_frames_as_its_wrappers_would(space, order):
+    normalizer = unwrap_vec_normalize(env := stacked(space, order))
+    agent = DQN("MlpPolicy" if space is BOX else "MultiInputPolicy", env, buffer_size=9, device="cpu", seed=0)
+    for _ in range(9):
+        env.reset()
+    normalizer.training = False
     planner, seen = Planner(agent, depth=1).fit(env, 100, 1), env.reset()
     for _ in range(4):
-        expected = agent.q_net(th.tensor(seen)).detach() * np.sqrt(env.venv.ret_rms.var + 1e-8)
+        expected = agent.q_net(obs_as_tensor(seen, agent.device)).detach() * np.sqrt(
+            normalizer.ret_rms.var + 1e-8
+        )
         np.testing.assert_allclose(planner.plan(seen).action_values, expected, atol=1e-4)
         seen = env.step(np.zeros(2, int))[0]
 
@@ -66,6 +84,8 @@ def test_a_planner_shows_the_agent_stacked_frames_as_its_wrappers_would():
 def test_another_wrapper_that_reshapes_must_be_inside_vec_normalize():
     with pytest.raises(ValueError, match="VecNormalize must wrap"):
         quick(VecExtractDictObs(stacked(spaces.Dict(x=BOX, y=BOX), "n"), "y"))
+    with pytest.raises(ValueError, match="Put it inside VecNormalize"):
+        quick(stacked(COUNTS, "ns"))
 
 
 @pytest.mark.parametrize("algorithm", [TreeGenDQN, HaarSarsa])
