@@ -146,7 +146,8 @@ class ObservationCodec:
             likeliest = [vectors[..., start:end].argmax(-1) for start, end in self.one_hots.tolist()]
             flat[..., self.categorical] = np.stack(likeliest, -1) + self._lowest
         if self.whole.any():
-            flat = np.where(self.whole, flat.clip(*self.bounds).round(), flat)
+            low, high = self.bounds  # and zero, which fills a stack of frames whatever its bounds
+            flat = np.where(self.whole, flat.clip(low.clip(max=0), high.clip(min=0)).round(), flat)
         return flat.astype(self.dtype).reshape(vectors.shape[:-1] + self.shape)
 
 
