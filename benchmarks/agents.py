@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable
 from functools import partial
-from importlib import metadata
+from importlib import metadata, resources
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -19,6 +19,8 @@ from benchmarks.dynamics import DYNAMICS
 from benchmarks.tabular import PENALTIES, OptimisticQLearning
 from benchmarks.tasks import TASKS, Task
 from sb3_treegen import HaarFeaturesExtractor, HaarSarsa, TreeGenA2C, TreeGenDQN
+
+OURS = {"treegen_dqn": TreeGenDQN, "treegen_a2c": TreeGenA2C, "haar_sarsa": HaarSarsa}
 
 
 class Entry(NamedTuple):
@@ -36,6 +38,13 @@ def ours(algorithm: Callable[..., BaseAlgorithm], task: Task, seed: int, **setti
 def known(task: Task, seed: int) -> Entry:
     (dynamics,) = (f for name, f in DYNAMICS.items() if TASKS[name].env_id == task.env_id)
     return ours(TreeGenDQN, task, seed, dynamics=dynamics)
+
+
+def tuned(name: str, task: Task, seed: int) -> Entry:
+    """One of ours, on the entry that it ships for the zoo."""
+    entries = yaml.safe_load((resources.files("sb3_treegen.zoo_configs") / f"{name}.yml").read_text())
+    settings = {key: x for key, x in entries[task.env_id].items() if key != "n_timesteps"}
+    return ours(OURS[name], task, seed, **settings)
 
 
 def tabular(task: Task, seed: int) -> Entry:
@@ -78,14 +87,13 @@ _EXTRACTORS: dict[str, dict[str, Any]] = {
     },
 }
 AGENTS: dict[str, Callable[[Task, int], Entry]] = {
-    "treegen_dqn": partial(ours, TreeGenDQN),
+    **{name: partial(ours, cls) for name, cls in OURS.items()},
+    **{f"{name}_zoo": partial(tuned, name) for name in OURS},
     "treegen_dqn_depth1": partial(ours, TreeGenDQN, depth=1),
     "treegen_dqn_known": known,
     "treegen_dqn_replan3": partial(ours, TreeGenDQN, replan_every=3),
     **{f"treegen_dqn_ratio{ratio}": partial(ours, TreeGenDQN, replay_ratio=ratio) for ratio in (0.25, 4, 16)},
-    "treegen_a2c": partial(ours, TreeGenA2C),
     "treegen_a2c_depth1": partial(ours, TreeGenA2C, depth=1),
-    "haar_sarsa": partial(ours, HaarSarsa),
     "q_learning": tabular,
     **{cls.__name__.lower(): partial(peer, cls) for cls in (DQN, QRDQN, A2C, PPO, SAC)},
     **{

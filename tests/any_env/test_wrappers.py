@@ -69,8 +69,9 @@ def test_haar_sarsa_learns_the_same_from_stacked_frames_under_vec_normalize():
 def test_a_planner_shows_the_agent_stacked_frames_as_its_wrappers_would(space, order):
     normalizer = unwrap_vec_normalize(env := stacked(space, order))
     agent = DQN("MlpPolicy" if space is BOX else "MultiInputPolicy", env, buffer_size=9, device="cpu", seed=0)
-    for _ in range(9):
-        env.reset()
+    env.reset()
+    for _ in range(30):
+        env.step(np.zeros(2, int))
     normalizer.training = False
     planner, seen = Planner(agent, depth=1).fit(env, 100, 1), env.reset()
     for _ in range(4):
