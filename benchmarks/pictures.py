@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from benchmarks.runner import read_runs
 from benchmarks.tasks import TASKS
 from sb3_treegen import HaarSarsa, TreeGenDQN, plots
-from sb3_treegen.envs import PUDDLE_WORLD
 
 RUNS, FOLDER = Path(__file__).parent / "runs", Path(__file__).parents[1] / "docs" / "pictures"
 CURVES = {  # each agent's name, and the file that holds its runs
@@ -42,13 +41,13 @@ def learning_curves(task: str) -> Figure:
 
 def main() -> None:
     car = TreeGenDQN("MountainCar-v0", seed=0).learn(5_000)
-    puddle = HaarSarsa(PUDDLE_WORLD, seed=0).learn(10_000)
+    sarsa = HaarSarsa("MountainCar-v0", seed=0).learn(30_000)
     figures = {
         "learning_curves": learning_curves("mountaincar"),
         "search_tree": plots.search_tree(car, [-0.85, -0.02], action_names=["left", "coast", "right"]),
         "imagined_trajectory": plots.imagined_trajectory(car, names=["position", "velocity"]),
         "model_error": plots.model_error(car),
-        "haar_values": plots.haar_values(puddle, names=["x", "y"]),
+        "haar_values": plots.haar_values(sarsa, names=["position", "velocity"]),
     }
     FOLDER.mkdir(exist_ok=True)
     for name, figure in figures.items():

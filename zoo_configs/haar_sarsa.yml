@@ -1,7 +1,7 @@
 default:
   n_timesteps: 100000
 
-# On these two, no setting tried was clearly better than the defaults.
+# On these three, no setting tried beat the defaults on other seeds.
 CartPole-v1:
   n_timesteps: 20000
 
@@ -9,11 +9,7 @@ Acrobot-v1:
   n_timesteps: 50000
 
 MountainCar-v0:
-  n_timesteps: 30000
-  learning_rate: 1.0
-  gamma: 0.98
-  lam: 0.95
-  visit_halving: 1000
+  n_timesteps: 50000
 
 Pendulum-v1:
   n_timesteps: 20000
