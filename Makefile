@@ -14,7 +14,7 @@ test: .venv/.dev docs
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	rm -rf build/numba
-	NUMBA_CACHE_DIR=$(CURDIR)/build/numba $(BIN)/pytest
+	NUMBA_CACHE_DIR=$(CURDIR)/build/numba OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow

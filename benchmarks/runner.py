@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 
 Run = dict[str, Any]
 
@@ -42,10 +42,10 @@ def run_missing(options: argparse.Namespace, measure: Callable[..., Run], jobs: 
         )
     _connection = options.setup and pkgutil.resolve_name(options.setup)()  # closes once nothing holds it
     options.file.parent.mkdir(parents=True, exist_ok=True)
-    with options.file.open("a") as file:
+    with options.file.open("a") as file, parallel_config(options.backend):
         done = read_runs(options.file)
         if missing := [job for job in jobs if not any(job.items() <= run.items() for run in done)]:
             file.truncate(len(_whole_lines(options.file)))
-        parallel = Parallel(options.jobs, options.backend, return_as="generator_unordered", batch_size=1)
+        parallel = Parallel(options.jobs, return_as="generator_unordered", batch_size=1)
         for run in parallel(delayed(lambda job: job | measure(**job))(job) for job in missing):
             print(json.dumps(run), file=file, flush=True)

@@ -68,7 +68,7 @@ def rows(batch):
 
 
 @pytest.mark.parametrize("algorithm", ALL)
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40)
 @given(setup=SETUPS, action_space=ACTIONS, n_envs=st.integers(1, 3), masked=st.booleans())
 def test_it_learns_saves_loads_and_acts_validly(algorithm, setup, action_space, n_envs, masked):
     observation_space, wrappers = setup
