@@ -56,8 +56,8 @@ class ObservationCodec:
         self.categorical = self._by_column([not isinstance(x, spaces.Box) for x in members.values()])
         self.whole = self._by_column([x.dtype.kind != "f" for x in members.values()])
         self._widths = np.ones(width, np.int64)
-        self._lowest, highest = self.bounds[:, self.categorical].astype(np.int64)
-        self._widths[self.categorical] = highest - self._lowest + 1
+        self._lowest, self._highest = self.bounds[:, self.categorical].astype(np.int64)
+        self._widths[self.categorical] = self._highest - self._lowest + 1
         ends = self._widths.cumsum()
         self.one_hots = np.column_stack([ends - self._widths, ends])[self.categorical]
 
@@ -122,8 +122,9 @@ class ObservationCodec:
         """Refuse a category that the space lacks. A Box's bounds are not held to."""
         if len(self.one_hots):
             named = rows.reshape(len(rows), -1).compress(self.categorical, 1)
-            low, high = self.bounds.compress(self.categorical, 1)
-            if (outside := (named < low) | (named > high) | (named != np.floor(named))).any():
+            if (
+                outside := (named < self._lowest) | (named > self._highest) | (named != np.floor(named))
+            ).any():
                 raise ValueError(f"{name} {named[outside][0]} is outside {self.space}.")
 
     def to_vectors(self, rows: np.ndarray) -> np.ndarray:
