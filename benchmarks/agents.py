@@ -19,6 +19,7 @@ from benchmarks.dynamics import DYNAMICS
 from benchmarks.tabular import PENALTIES, OptimisticQLearning
 from benchmarks.tasks import TASKS, Task
 from sb3_treegen import HaarFeaturesExtractor, HaarSarsa, TreeGenA2C, TreeGenDQN
+from sb3_treegen.spaces.images import ImageExtractor
 
 OURS = {"treegen_dqn": TreeGenDQN, "treegen_a2c": TreeGenA2C, "haar_sarsa": HaarSarsa}
 
@@ -79,6 +80,27 @@ def peer(algorithm: type[BaseAlgorithm], task: Task, seed: int, **policy_kwargs:
     return Entry(partial(algorithm, env=env, seed=seed, device="cpu", **settings), budget)
 
 
+def dqn_on_pixels(task: Task, seed: int) -> Entry:
+    """The settings of Young and Tian (2019) for MinAtar, with Adam, on our own default extractor."""
+    budget = 200_000
+    construct = partial(
+        DQN,
+        "CnnPolicy",
+        task.make_env(),
+        learning_rate=2.5e-4,
+        buffer_size=100_000,
+        learning_starts=5_000,
+        train_freq=1,
+        target_update_interval=1_000,
+        exploration_fraction=100_000 / budget,
+        exploration_final_eps=0.1,
+        policy_kwargs={"features_extractor_class": ImageExtractor, "optimizer_kwargs": {"fused": True}},
+        seed=seed,
+        device="cpu",
+    )
+    return Entry(construct, budget)
+
+
 _EXTRACTORS: dict[str, dict[str, Any]] = {
     "haar": {"features_extractor_class": HaarFeaturesExtractor},
     "scaled": {
@@ -95,6 +117,7 @@ AGENTS: dict[str, Callable[[Task, int], Entry]] = {
     **{f"treegen_dqn_ratio{ratio}": partial(ours, TreeGenDQN, replay_ratio=ratio) for ratio in (0.25, 4, 16)},
     "treegen_a2c_depth1": partial(ours, TreeGenA2C, depth=1),
     "q_learning": tabular,
+    "dqn_cnn": dqn_on_pixels,
     **{cls.__name__.lower(): partial(peer, cls) for cls in (DQN, QRDQN, A2C, PPO, SAC)},
     **{
         f"{cls.__name__.lower()}_{name}": partial(peer, cls, **settings)

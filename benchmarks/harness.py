@@ -32,7 +32,8 @@ def mean_return(model: PolicyPredictor, envs: list[gym.Env], normalizer: VecNorm
     while running:
         batch = np.array(list(running.values()))
         seen = normalizer.normalize_obs(batch) if normalizer else batch
-        for env, action in zip(list(running), model.predict(seen, deterministic=True)[0], strict=True):
+        cells, places = np.unique(seen, return_inverse=True) if seen.ndim == 1 else (seen, slice(None))
+        for env, action in zip(list(running), model.predict(cells, deterministic=True)[0][places], strict=True):
             running[env], reward, terminated, truncated, _ = env.step(action)
             total += float(reward)
             if terminated or truncated:

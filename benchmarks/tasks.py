@@ -13,6 +13,14 @@ from benchmarks.maze import MAZE
 from benchmarks.tabular import PENALTIES
 from sb3_treegen.envs import PUDDLE_WORLD
 
+BREAKOUT = "MinAtar/Breakout-v1"
+gym.register(
+    BREAKOUT,
+    "minatar.gym:BaseEnv",
+    max_episode_steps=2_500,  # the game has no limit of its own
+    kwargs={"game": "breakout", "use_minimal_action_set": True},
+)
+
 
 def three_torques(env: gym.Env) -> gym.Env:
     torques = np.array([[-2.0], [0.0], [2.0]], dtype=np.float32)
@@ -31,6 +39,14 @@ def slipping_actions(env: gym.Env) -> gym.Env:
         return int(env.np_random.integers(2)) if env.np_random.random() < 0.2 else action
 
     return wrappers.TransformAction(env, slip, None)
+
+
+class CostlyPushes(gym.Wrapper):
+    """MountainCar that pays 1 at the goal, and nothing on the way but -0.002 for a push."""
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, _, terminated, truncated, info = self.env.step(action)
+        return observation, terminated - 0.002 * (action != 1), terminated, truncated, info
 
 
 def other_units(env: gym.Env) -> gym.Env:
@@ -83,6 +99,8 @@ TASKS = {
     "pendulum3": Task("Pendulum-v1", -200, 2_000, three_torques),
     "pendulum": Task("Pendulum-v1", -200, 2_000),
     "lunarlander": Task("LunarLander-v3", 200, 50_000),
+    "sparse-mountaincar": Task("MountainCar-v0", 0.7, 10_000, CostlyPushes),
+    "breakout": Task(BREAKOUT, None, 100_000, episodes=50, interval=10_000),
     "puddle": Task(PUDDLE_WORLD, -45, 2_000, lambda env: wrappers.TimeLimit(env, 200), episodes=20),
     "maze": Task(MAZE, -12, 2_000, episodes=20),
     "frozenlake": Task("FrozenLake-v1", None, 8_000, episodes=200),

@@ -8,12 +8,14 @@ from sb3_treegen.dqn import TreeGenDQN
 from sb3_treegen.haar import HaarFeaturesExtractor, HaarTD
 from sb3_treegen.planner import Planner
 from sb3_treegen.sarsa import HaarSarsa
+from sb3_treegen.spaces import ImageExtractor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "HaarFeaturesExtractor",
     "HaarSarsa",
     "HaarTD",
+    "ImageExtractor",
     "Plan",
     "Planner",
     "Transitions",

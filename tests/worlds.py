@@ -161,3 +161,54 @@ def any_agent(algorithm, env, **settings):
     if algorithm is HaarSarsa:
         return HaarSarsa(env, **{"learning_starts": 20, "seed": 0, **settings})
     return quick(env, algorithm, **settings)
+
+
+class Catch(gym.Env):
+    """A ball falls to a paddle in a picture of bytes, and pays 1 if it is caught and -1 if not."""
+
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, zoom=1, pays=True):
+        self.zoom, self.pays = zoom, pays
+        self.observation_space = spaces.Box(0, 255, (6 * zoom, 5 * zoom, 1), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.height, self.column, self.paddle = 0, self.np_random.integers(5), 2
+        return self.picture(), {}
+
+    def picture(self):
+        cells = np.zeros((6, 5, 1), np.uint8)
+        cells[self.height, self.column] = cells[5, self.paddle] = 255
+        return cells.repeat(self.zoom, 0).repeat(self.zoom, 1)
+
+    def step(self, action):
+        self.height, self.paddle = self.height + 1, np.clip(self.paddle + action - 1, 0, 4)
+        ends = self.height == 5
+        reward = self.pays * ends * (1.0 if self.paddle == self.column else -1.0)
+        return self.picture(), reward, ends and self.pays, ends and not self.pays, {}
+
+
+DEVICE_WORLDS = {
+    "vectors": lambda: ("MlpPolicy", "CartPole-v1"),
+    "cells": lambda: ("MlpPolicy", "FrozenLake-v1"),
+    "masks": lambda: ("MlpPolicy", Scripted(spaces.Box(-1, 1, (3,)), spaces.Discrete(3), masked=True)),
+    "images": lambda: ("CnnPolicy", Catch()),
+}
+
+
+def few_updates(world, algorithm, **settings):
+    """On random steps, so that rounding cannot make two runs part ways. Small rates keep them close."""
+    policy, env = DEVICE_WORLDS[world]()
+    small = {"batch_size": 16, "depth": 4, "beam_width": 4, "buffer_size": 2_000, "learning_rate": 3e-4}
+    model = algorithm(policy, env, trust=0.8, learning_starts=999, seed=0, **small, **settings).learn(96)
+    for _ in range(6):
+        model._learn_from_replay(2, 16)
+    return model
+
+
+def assert_plans_alike(model, reference):
+    observations = stored(reference).observations.reshape(-1, *reference.observation_space.shape)
+    masks = np.ones((len(observations), reference.action_space.n), bool)
+    got, wanted = (x.plan(observations, masks).action_values for x in (model, reference))
+    assert np.isclose(got, wanted, rtol=0, atol=0.02 * wanted.std()).mean() > 0.95

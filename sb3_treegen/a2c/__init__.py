@@ -1,4 +1,4 @@
 from sb3_treegen.a2c.a2c import TreeGenA2C
-from sb3_treegen.a2c.policies import MlpPolicy, TreeGenA2CPolicy
+from sb3_treegen.a2c.policies import CnnPolicy, MlpPolicy, TreeGenA2CPolicy
 
-__all__ = ["MlpPolicy", "TreeGenA2C", "TreeGenA2CPolicy"]
+__all__ = ["CnnPolicy", "MlpPolicy", "TreeGenA2C", "TreeGenA2CPolicy"]

@@ -13,13 +13,13 @@ from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_treegen.a2c.gradient import Draws, set_policy_gradient
-from sb3_treegen.a2c.policies import MlpPolicy, TreeGenA2CPolicy
+from sb3_treegen.a2c.policies import CnnPolicy, MlpPolicy, TreeGenA2CPolicy
 from sb3_treegen.checks import check_count, check_number, checks_keywords
 from sb3_treegen.common.arguments import policy_and_env
 from sb3_treegen.common.policies import Trust
-from sb3_treegen.common.tree_algorithm import TARGET_RATE, TreeAlgorithm
+from sb3_treegen.common.tree_algorithm import Critic, TreeAlgorithm
 from sb3_treegen.dynamics import Function
-from sb3_treegen.nets import descend, one_thread
+from sb3_treegen.nets import Descent, one_thread
 from sb3_treegen.search import Roots, Rule, SearchResult
 from sb3_treegen.spaces import ActionGrid, only_legal
 
@@ -32,8 +32,8 @@ _USUAL_VF_COEF = 0.5
 class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
     """A2C with tree generation: a first action's logit is a soft maximum over the futures that it leads to.
 
-    :param policy: ``"MlpPolicy"``, ``"MultiInputPolicy"`` for a Dict, or a policy class. It can be left out,
-        with the env in its place.
+    :param policy: ``"MlpPolicy"``, ``"CnnPolicy"`` for images, ``"MultiInputPolicy"`` for a Dict, or a
+        policy class. It can be left out, with the env in its place.
     :param env: An env, a ``VecEnv`` or a registered name.
     :param learning_rate: The critic's, as a number or an SB3 schedule. The actor's is a quarter of that, and
         the model's three times. None falls as in :class:`TreeGenDQN`.
@@ -81,6 +81,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         "MlpPolicy": MlpPolicy,
+        "CnnPolicy": CnnPolicy,
         "MultiInputPolicy": MlpPolicy,
     }
     policy: TreeGenA2CPolicy  # type: ignore[assignment]
@@ -123,7 +124,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         exploration_bonus: float = 2.0,
         buffer_size: int | None = None,
         learning_starts: int = 100,
-        batch_size: int = 64,
+        batch_size: int = 32,
         _init_setup_model: bool = True,
     ) -> None:
         if use_sde or sde_sample_freq != -1:
@@ -273,7 +274,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
         policy_loss, entropy_loss = set_policy_gradient(policy.actor, self._draws, advantages, self.ent_coef)
         learning_rate = _ACTOR_RATE * self.lr_schedule(self._current_progress_remaining)
-        descend(policy.actor_optimizer, learning_rate, self.max_grad_norm)
+        Descent(policy.actor_optimizer, learning_rate, self.max_grad_norm).step()
 
         self.logger.record_mean("train/policy_loss", policy_loss)
         self.logger.record_mean("train/entropy_loss", entropy_loss)
@@ -282,10 +283,8 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
             "train/explained_variance", explained_variance(rollout.values.ravel(), rollout.returns.ravel())
         )
 
-    def _update_q(self, batch: np.ndarray, learning_rate: float) -> None:
-        loss = self._regress_q(batch, 1, self.vf_coef / _USUAL_VF_COEF * learning_rate)
-        self.policy.q_net_target.approach(self.policy.q_net, TARGET_RATE)
-        self.logger.record_mean("train/value_loss", loss)
+    def _critic(self, updates: int) -> Critic:
+        return Critic("train/value_loss", 1, self.vf_coef / _USUAL_VF_COEF, self._slow_share(updates))
 
     def dump_logs(self, iteration: int = 0) -> None:
         self._record_model()

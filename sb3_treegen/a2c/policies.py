@@ -13,6 +13,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from sb3_treegen.a2c.actor import Actor, entropies
 from sb3_treegen.a2c.trees import Trees, make_trees
 from sb3_treegen.checks import check_keys
+from sb3_treegen.common.latent_policy import LatentPolicy
 from sb3_treegen.common.policies import Choose, layer_sizes
 from sb3_treegen.common.q_policy import QPolicy
 from sb3_treegen.search import Roots, Rule, SearchResult
@@ -127,6 +128,10 @@ class TreeGenA2CPolicy(QPolicy):
             **super()._get_constructor_parameters(),
             "net_arch": {"pi": self.actor_arch, "vf": self.net_arch},
         }
+
+
+class CnnPolicy(LatentPolicy, TreeGenA2CPolicy):
+    """The same over states that it learns from images, with the encoder of TreeGenDQN's ``CnnPolicy``."""
 
 
 MlpPolicy = TreeGenA2CPolicy

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from gymnasium import spaces
 from gymnasium.error import UnregisteredEnv
 from stable_baselines3.common.base_class import maybe_make_env
 
-from sb3_treegen.spaces import ActionCodec, ActionGrid, ObservationCodec
+from sb3_treegen.spaces import ActionCodec, ActionGrid, ObservationCodec, is_picture
 
 
 def make_env(env: Any) -> Any:
@@ -25,8 +26,14 @@ def policy_and_env(policy: Any, env: Any, action_grid: ActionGrid, *, needs_env:
         policy, env = None, policy
     if env is None and needs_env:
         raise ValueError("An env is needed: a Gymnasium env, a VecEnv or a registered name.")
-    env, is_dict = make_env(env), False
+    env = make_env(env)
     if needs_env and hasattr(env, "observation_space"):  # refuse them before SB3 allocates buffers for them
-        is_dict = ObservationCodec(env.observation_space).is_dict
+        ObservationCodec(env.observation_space)
         ActionCodec(env.action_space, action_grid)
-    return policy or ("MultiInputPolicy" if is_dict else "MlpPolicy"), env
+    return policy or policy_for(getattr(env, "observation_space", None)), env
+
+
+def policy_for(space: spaces.Space | None) -> str:
+    if isinstance(space, spaces.Dict):
+        return "MultiInputPolicy"
+    return "CnnPolicy" if space is not None and is_picture(space) else "MlpPolicy"

@@ -26,17 +26,8 @@ class ExtractedMlp(Mlp):
         activation_fn: type[nn.Module],
     ) -> None:
         super().__init__([extractor.features_dim, *sizes], activation_fn)
-        self.extractor = extractor
+        self.extractor, self.has_kernels = extractor, False
         self._scales = (scales,)  # not a submodule: the policy saves them
-
-    def compiled(self) -> None:
-        return None
-
-    def approach(self, other: Mlp, share: float) -> None:
-        for mine, theirs in zip(self.parameters(), other.parameters(), strict=True):
-            mine.lerp_(theirs.detach(), share)
-        for buffer, source in zip(self.buffers(), other.buffers(), strict=True):
-            buffer.copy_(source)
 
     def forward(self, inputs: th.Tensor) -> th.Tensor:
         (scales,) = self._scales

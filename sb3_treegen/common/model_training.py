@@ -1,6 +1,7 @@
 """Keeps the scales, the visit counts and the transition model in step with a replay buffer."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,10 +9,13 @@ from sb3_treegen.common.novelty import Novelty
 from sb3_treegen.common.policies import TreePolicy
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.dynamics import Steps, find_fences
-from sb3_treegen.nets import descend
+from sb3_treegen.nets import Descent
 from sb3_treegen.spaces import Statistics
 
 _OUTGROWN = 1.25  # a range that has grown by this factor is rescaled at once
+_MERE_COSTS = 30  # times smaller than a typical reward: they must not outweigh the bonus
+_REWARD_KINDS = np.array([[True, True, False], [True, False, True]])  # by termination
+_JUDGED = 128  # the fewest steps of each env in which a reward is looked for
 
 
 class ModelTrainer:
@@ -20,10 +24,13 @@ class ModelTrainer:
     :param bonus: What a wholly new state earns at first, in typical rewards.
     """
 
+    saved: ClassVar[tuple[str, ...]] = "optimizer", "statistics", "novelty"
+
     def __init__(self, policy: TreePolicy, bonus: float) -> None:
         self.policy = policy
         size = policy.scales.codec.size
-        self.statistics = Statistics(2 * size + 1)  # of observation vectors, their changes and rewards
+        # Of observation vectors, their changes, all rewards, those that an episode outlasts, and last ones.
+        self.statistics = Statistics(2 * size + 3)
         self.novelty = Novelty(size, bonus)
         self.optimizer = policy.make_optimizer(policy.dynamics)
         self._replay: SequenceReplayBuffer | None = None
@@ -37,54 +44,71 @@ class ModelTrainer:
 
         :return: The indices of the transitions added.
         """
-        fresh, statistics, scales = replay.take_fresh(), self.statistics, self.policy.scales
+        fresh, statistics, scales, novelty = replay.take_fresh(), self.statistics, self.policy.scales, self.novelty
         is_new, self._replay = not self.has_absorbed(replay), replay
-        for batch in replay.chunks(replay.latest(replay.size()) if is_new else fresh):
-            after = scales.codec.to_vectors(batch.next_observations).astype(np.float64)
-            changes = after - scales.codec.to_vectors(batch.observations)
-            statistics.update(np.column_stack([after, changes, batch.rewards]))
-            if self.novelty.bonus:
-                self.novelty.visit(scales.to_states(batch.next_observations))
+        unseen = replay.latest(replay.size()) if is_new else fresh
+        for batch in replay.chunks(unseen):
+            after = scales.to_vectors(batch.next_observations).astype(np.float64)
+            changes = after - scales.to_vectors(batch.observations)
+            rewards = np.where(_REWARD_KINDS[batch.terminations.astype(int)], batch.rewards[:, None], np.nan)
+            statistics.update(np.concatenate([after, changes, rewards], 1))
+            if novelty.bonus:
+                novelty.visit(scales.standardize(after).astype(np.float32))
+
+        if novelty.bonus and not novelty.is_fading:
+            judged = replay.latest(max(len(unseen) // replay.n_envs, _JUDGED)).reshape(-1, replay.n_envs).T
+            actions, rewards = replay.actions_and_rewards(judged.ravel())
+            novelty.judge(self.policy.actions.to_branches(actions), rewards)
+            is_new |= novelty.is_fading
 
         # Rescaling reads the whole buffer: hence ever longer intervals.
-        extents, count = statistics.high - statistics.low, int(statistics.count)
+        extents, count = statistics.high - statistics.low, int(statistics.counts[0])
         if is_new or count >= self._rescale_at or (extents > self._widest).any():
             self._rescale_at, self._widest = count + max(25, count // 20), extents * _OUTGROWN
             self._rescale(replay)
-        self.novelty.fade(len(fresh))
-        self.policy.dynamics.set_bonus(self.novelty.bonus)
+        novelty.fade(len(fresh))
+        self.policy.dynamics.set_bonus(novelty.bonus)
         return fresh
 
     def _rescale(self, replay: SequenceReplayBuffer) -> None:
         """Fit the scales, and make again all that is measured in them."""
         scales, dynamics, size = self.policy.scales, self.policy.dynamics, self.policy.scales.codec.size
         vectors, changes, rewards = map(
-            self.statistics.summary, (slice(size), slice(size, -1), slice(-1, None))
+            self.statistics.summary, (slice(size), slice(size, -3), slice(-3, -2))
         )
         scales.fit(vectors, rewards)
-        dynamics.fit_limits(scales, vectors, changes, rewards)
-
-        def reached() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for batch in replay.chunks(replay.latest(replay.size())):
-                yield scales.to_states(batch.next_observations), batch.terminations
-
-        dynamics.fences[:] = find_fences(reached(), dynamics.limits[0, :size])
+        if self.novelty.bonus and not self.novelty.is_fading and rewards.low < rewards.high:
+            scales.reward_unit *= _MERE_COSTS
+        # A kind of step that has not been seen is taken to be like all others.
+        kinds = np.where(self.statistics.counts[-2:] > 0, [-2, -1], -3)
+        dynamics.fit_limits(scales, vectors, changes, self.statistics.summary(kinds))
+        self._raise_fences(replay)
         self.novelty.forget()
         if self.novelty.bonus:
-            for states, _ in reached():
+            for states, _ in self._reached(replay):
                 self.novelty.visit(states)
 
-    def steps(self, replay: SequenceReplayBuffer, indices: np.ndarray) -> Steps:
+    def _raise_fences(self, replay: SequenceReplayBuffer) -> None:
+        dynamics = self.policy.dynamics
+        dynamics.fences[:] = find_fences(self._reached(replay), dynamics.limits[0, : dynamics.size])
+
+    def _reached(self, replay: SequenceReplayBuffer) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for batch in replay.chunks(replay.latest(replay.size())):
+            yield self.policy.scales.to_states(batch.next_observations), batch.terminations
+
+    def steps(self, replay: SequenceReplayBuffer, indices: np.ndarray, *, with_states: bool = True) -> Steps:
         """The transitions at ``indices [N]``, in the networks' units."""
-        scales, batch = self.policy.scales, replay.transitions(indices)
-        next_states = scales.to_states(batch.next_observations)
+        scales, (actions, rewards) = self.policy.scales, replay.actions_and_rewards(indices)
+        states = scales.to_states(replay.observations_at(indices)) if with_states else None
+        if with_states or self.novelty.bonus:
+            next_states = scales.to_states(replay.observations_after(indices))
         return Steps(
-            scales.to_states(batch.observations),
-            self.policy.actions.to_branches(batch.actions),
-            batch.rewards / float(scales.reward_unit),
+            states,
+            self.policy.actions.to_branches(actions),
+            rewards / float(scales.reward_unit),
             self.novelty.of(next_states) if self.novelty.bonus else np.zeros(len(indices), np.float32),
-            batch.terminations,
-            next_states,
+            replay.terminations(indices),
+            next_states if with_states else None,
         )
 
     def _masks_after(self, replay: SequenceReplayBuffer, indices: np.ndarray) -> np.ndarray | None:
@@ -104,17 +128,11 @@ class ModelTrainer:
         """What the steps pay, with the bonus."""
         return steps.rewards + self.novelty.bonus * steps.novelties
 
-    def train(
-        self,
-        replay: SequenceReplayBuffer,
-        indices: np.ndarray,
-        learning_rate: float,
-        max_grad_norm: float | None,
-    ) -> float:
-        """One gradient step on the transitions at ``indices``. Returns the loss."""
-        loss = self.policy.dynamics.regress(self.steps(replay, indices), self._masks_after(replay, indices))
-        descend(self.optimizer, learning_rate, max_grad_norm)
-        return loss
+    def train(self, replay: SequenceReplayBuffer, indices: np.ndarray, learning_rate: float) -> None:
+        """One gradient step on the transitions at ``indices``."""
+        dynamics = self.policy.dynamics
+        regression = dynamics.regression(self.steps(replay, indices), self._masks_after(replay, indices))
+        dynamics.net.fit(regression, 1, Descent(self.optimizer, learning_rate))
 
     def errors_by_depth(self, replay: SequenceReplayBuffer, starts: np.ndarray, depth: int) -> list[float]:
         """The error after 1 to ``depth`` steps along real sequences, as a share of the real change.

@@ -1,11 +1,10 @@
 """A path through the tree as the future that it leads to."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sb3_treegen.dynamics import Dynamics
-from sb3_treegen.spaces import Observations
 
 
 class Plan(NamedTuple):
@@ -17,8 +16,8 @@ class Plan(NamedTuple):
 
     actions: np.ndarray
     """``[depth, ...]``"""
-    observations: Observations
-    """``[depth + 1, ...]``, from the root on, or a dict of such arrays."""
+    observations: Any
+    """``[depth + 1, ...]``, from the root on, or a dict of such arrays. A ``CnnPolicy`` gives None."""
     rewards: np.ndarray
     """``[depth]``"""
     length: np.ndarray

@@ -1,7 +1,7 @@
 """A policy that acts by searching a tree of futures."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 import torch as th
@@ -14,26 +14,17 @@ from sb3_treegen.common.plans import Plan, imagine
 from sb3_treegen.common.raw_policy import RawPolicy
 from sb3_treegen.common.trust import TrustMeter
 from sb3_treegen.dynamics import Dynamics, Function, KnownDynamics, KnownOutcome, LearnedDynamics
-from sb3_treegen.nets import Layers
-from sb3_treegen.search import Roots, Rule, SearchResult, check_tree_size, compiled_search, general_search
-from sb3_treegen.spaces import Scales
+from sb3_treegen.common.searching import ActionValues, Searcher
+from sb3_treegen.search import Roots, Rule, SearchResult, tree_size
+from sb3_treegen.spaces import Observations, Scales
 
 Trust = float | Literal["auto"]
 Choose = Callable[[Roots, Rule, np.ndarray], SearchResult]
 """Picks a path from each root. It is also told whose roots they are, ``[N]``."""
 
+_CAUTION = 0.3
 FUNCTIONS = ("dynamics", "outcome")
 SEARCH_SETTINGS = ("depth", "beam_width", "gamma", "trust", "replan_every", *FUNCTIONS)
-
-
-class ActionValues(Protocol):
-    """From states ``[K, S]`` to their action values ``[K, A]``, as an :class:`Mlp` offers it."""
-
-    def __call__(self, states: th.Tensor, /) -> th.Tensor: ...
-
-    def infer(self, states: np.ndarray, /) -> np.ndarray: ...
-
-    def compiled(self) -> Layers | None: ...
 
 
 class TreePolicy(RawPolicy):
@@ -60,12 +51,16 @@ class TreePolicy(RawPolicy):
     ) -> None:
         super().__init__(observation_space, action_space, optimizer_class=optimizer_class, **kwargs)
         self.net_arch, self.activation_fn = layer_sizes(net_arch), activation_fn
-        self.scales = Scales(self.codec)
+        self.scales = self._make_scales()
         self.dynamics = LearnedDynamics(
-            self.codec, self.actions.n_branches, self.net_arch, activation_fn, self.masked
+            self.scales.codec, self.actions.n_branches, self.net_arch, activation_fn, self.masked
         )
-        self.trust_meter = TrustMeter()
+        self.trust_meter, self.searcher = TrustMeter(), Searcher()
         self.set_search(**search_settings or {})
+
+    def _make_scales(self) -> Scales:
+        self.codec.check_fit_for_vectors()
+        return Scales(self.codec)
 
     def set_search(
         self,
@@ -84,7 +79,7 @@ class TreePolicy(RawPolicy):
             check_number("gamma", gamma, 1),
             0.0 if trust == "auto" else check_number('trust, if not "auto",', trust, 1),
         )
-        check_tree_size(rule._replace(keep_leaves=self.keeps_leaves), self.actions.n_branches)
+        tree_size(rule._replace(keep_leaves=self.keeps_leaves), self.actions.n_branches)
         if check_count("replan_every", replan_every) > depth:
             raise ValueError(f"replan_every={replan_every} is more than the depth={depth} actions of a plan.")
         self._known = self._known_model(dynamics, outcome)
@@ -111,12 +106,19 @@ class TreePolicy(RawPolicy):
 
     @property
     def rule(self) -> Rule:
+        return self._trusting(self.trust_meter.acting_trust)
+
+    @property
+    def learning_rule(self) -> Rule:
+        """A learned model counts for less where it expects to err. Acting so would shun all contact."""
+        rule = self._trusting(self.trust_meter.trust)
+        return rule._replace(caution=_CAUTION) if self.search_settings["trust"] == "auto" else rule
+
+    def _trusting(self, measured: float) -> Rule:
         if self.search_settings["trust"] != "auto":
             return self._rule
-        meter = self.trust_meter  # known dynamics count in full until real steps say otherwise
-        return self._rule._replace(
-            trust=1.0 if self.knows_dynamics and not meter.has_evidence else meter.trust
-        )
+        # Known dynamics count in full until real steps say otherwise.
+        return Rule(*self._rule[:3], 1.0 if self.knows_dynamics and not self.trust_meter.has_evidence else measured)
 
     @property
     def search_form(self) -> str:
@@ -129,10 +131,7 @@ class TreePolicy(RawPolicy):
 
     def search(self, roots: Roots, rule: Rule, q_net: ActionValues) -> SearchResult:
         """Search in the compiled form where the networks allow it, and in the general one otherwise."""
-        model = self.model
-        if (compiled := model.compiled()) and (net := q_net.compiled()):
-            return compiled_search(compiled, net, rule, roots)
-        return general_search(model.expand, q_net, rule, roots, self.device)
+        return self.searcher.search(self.dynamics, self.model, q_net, rule, roots)
 
     def roots(self, rows: np.ndarray, action_masks: ArrayLike | None = None) -> Roots:
         """The roots for rows of observations in the env's own units, and a user's masks."""
@@ -144,17 +143,17 @@ class TreePolicy(RawPolicy):
 
     def act(
         self, roots: Roots, envs: np.ndarray, pending: np.ndarray | None, choose: Choose
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, Any]:
         """Follow each root's plan, or ``choose`` a new one where it has run out or is forbidden.
 
         :param envs: ``[N]``, whose roots they are.
         :param pending: ``[N, replan_every]``, what is left of each plan, padded with -1; None for no plans.
-        :return: The branches to take ``[N]``, and what is then left.
+        :return: The branches to take ``[N]``, and what is then left, which is just -1 if plans have one action.
         """
         rule, count = self.rule, len(roots.states)
-        left = np.full((count, self.replan_every), -1)
         if self.replan_every == 1:
-            return choose(roots, rule if rule.trust else rule._replace(depth=1), envs).actions[:, 0], left
+            return choose(roots, rule if rule.trust else rule._replace(depth=1), envs).actions[:, 0], -1
+        left = np.full((count, self.replan_every), -1)
         plans = (pending if pending is not None and pending.shape == left.shape else left).copy()
         due = plans[:, 0] < 0
         if roots.masks is not None:
@@ -179,9 +178,10 @@ class TreePolicy(RawPolicy):
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """The action to take and, with ``replan_every`` above 1, the rest of each plan as the state."""
         observations, is_batch = self._raw_batch(observation)
-        starts = np.zeros(len(observations), bool) if episode_start is None else np.ravel(episode_start)
-        state = self.without_plans(state, starts)
-        pending = state[0] if state and self.replan_every > 1 else None
+        pending = None
+        if state and self.replan_every > 1:
+            starts = np.zeros(len(observations), bool) if episode_start is None else np.ravel(episode_start)
+            (pending,) = self.without_plans(state, starts) or ()
         roots, envs = self.roots(observations, action_masks), np.arange(len(observations))
         branches, left = self.act(roots, envs, pending, self.chooser(deterministic))
         actions = self.actions.to_actions(branches)
@@ -202,12 +202,17 @@ class TreePolicy(RawPolicy):
         roots, unit = self.roots(observations, action_masks), float(self.scales.reward_unit)
         result = self.best(roots, self.rule)
         branches, states, rewards, length = imagine(self.model, roots.states, result.actions)
-        imagined, action_values = self.scales.to_rows(states), result.action_values * unit
-        imagined[:, 0] = observations
+        action_values = result.action_values * unit
         value = action_values[np.arange(len(branches)), branches[:, 0]]
-        fields = self.actions.to_actions(branches), imagined, rewards * unit, length, value, action_values
-        plan = Plan(*(field if is_batch else field[0] for field in fields))
-        return plan._replace(observations=self.codec.unpack(imagined if is_batch else imagined[0]))
+        fields = self.actions.to_actions(branches), rewards * unit, length, value, action_values
+        actions, *rest = (field if is_batch else field[0] for field in fields)
+        return Plan(actions, self._imagined(observations, states, is_batch), *rest)
+
+    def _imagined(self, rows: np.ndarray, states: np.ndarray, is_batch: bool) -> Observations | None:
+        """The observations of ``states [N, D + 1, S]``, whose roots are ``rows``."""
+        imagined = self.scales.to_rows(states)
+        imagined[:, 0] = rows
+        return self.codec.unpack(imagined if is_batch else imagined[0])
 
 
 def layer_sizes(net_arch: Sequence[int] | None) -> list[int]:

@@ -34,6 +34,12 @@ class RawPolicy(BasePolicy):
         self.action_grid, self.masked, self.needs_masks = action_grid, masked, masked
         self.set_normalization(normalization)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Torch finds a submodule only after the usual lookup has failed, which a step would feel."""
+        super().__setattr__(name, value)
+        if name in self.__dict__.get("_modules", ()):
+            self.__dict__[name] = value
+
     def set_normalization(self, normalization: Normalization | None) -> None:
         self.normalized = Normalized(self.codec, *normalization) if normalization else None
         self.normalization = normalization

@@ -133,7 +133,7 @@ class SequenceReplayBuffer(ReplayBuffer):
             self.timeouts[row] = np.array([info.get("TimeLimit.truncated", False) for info in infos])
 
         if self._open.any():  # transitions added by hand need not follow one another
-            expected = self._next_observations(previous * self.n_envs + np.arange(self.n_envs))
+            expected = self.observations_after(previous * self.n_envs + np.arange(self.n_envs))
             self._open &= (expected == self.observations[row]).reshape(self.n_envs, -1).all(1)
         self.followed[previous], self.followed[row] = self._open, False
         if self.optimize_memory_usage:
@@ -199,12 +199,18 @@ class SequenceReplayBuffer(ReplayBuffer):
 
     def transitions(self, indices: np.ndarray) -> Transitions:
         return Transitions(
-            _take(self.observations, indices),
-            _take(self.actions, indices).reshape(-1, *self.action_space.shape or ()),
-            self.rewards.take(indices),
-            self._next_observations(indices),
-            self.dones.take(indices) > self.timeouts.take(indices),
+            self.observations_at(indices),
+            *self.actions_and_rewards(indices),
+            self.observations_after(indices),
+            self.terminations(indices),
         )
+
+    def actions_and_rewards(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        actions = _take(self.actions, indices).reshape(-1, *self.action_space.shape or ())
+        return actions, self.rewards.take(indices)
+
+    def terminations(self, indices: np.ndarray) -> np.ndarray:
+        return self.dones.take(indices) > self.timeouts.take(indices)
 
     def masks_after(self, indices: np.ndarray) -> np.ndarray | None:
         return None if self.next_masks is None else _take(self.next_masks, indices)
@@ -214,7 +220,10 @@ class SequenceReplayBuffer(ReplayBuffer):
         for start in range(0, len(indices), _CHUNK):
             yield self.transitions(indices[start : start + _CHUNK])
 
-    def _next_observations(self, indices: np.ndarray) -> np.ndarray:
+    def observations_at(self, indices: np.ndarray) -> np.ndarray:
+        return _take(self.observations, indices)
+
+    def observations_after(self, indices: np.ndarray) -> np.ndarray:
         if not self.optimize_memory_usage:
             return _take(self.next_observations, indices)
         observations = _take(self.observations, (indices + self.n_envs) % self.followed.size)

@@ -8,28 +8,42 @@ import numpy as np
 from sb3_treegen.common.model_training import ModelTrainer
 from sb3_treegen.common.policies import TreePolicy
 from sb3_treegen.common.q_policy import QPolicy
-from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.dynamics import Steps
+from sb3_treegen.nets import Array, Regression, count_to, library, zeros
 from sb3_treegen.search import Roots, Rule
 from sb3_treegen.spaces import only_legal
 
 _NEGLIGIBLE = 0.01  # a path is not followed past the level that counts this little
 
 
-class Regression(NamedTuple):
-    states: np.ndarray  # [N, S]
-    targets: np.ndarray  # [N, A]
-    weights: np.ndarray  # [N, A]
+class Runs(NamedTuple):
+    """``N`` real sequences, whose first ``n_steps`` transitions each lead to an *outcome*.
+
+    :param steps: ``L * N``, all first steps and then all second ones. A short sequence repeats its last.
+    :param valid: ``[L, N]``, which are no repeats.
+    :param returns: ``[N]``, what is earned up to the outcome, as ``discounts`` is what the outcome counts.
+    :param legal: ``[N, A]``, the actions at the outcome, or None for all.
+    :param quantiles: ``[N, M, S]``, the noise that draws categories at each of ``M`` steps, or None for none.
+    """
+
+    steps: Steps
+    valid: Array
+    n_steps: int
+    returns: Array
+    discounts: Array
+    legal: Array | None
+    quantiles: Array | None = None
 
 
-def q_targets(
-    policy: QPolicy,
-    trainer: ModelTrainer,
-    replay: SequenceReplayBuffer,
-    starts: np.ndarray,
-    n_steps: int,
-) -> Regression:
-    """Targets for every action of the states at ``starts [N]``.
+def target_rule(rule: Rule) -> Rule:
+    if rule.depth == 1 or rule.trust < _NEGLIGIBLE:
+        return rule._replace(depth=1, trust=0.0, caution=None)
+    useful = 1 + math.log(_NEGLIGIBLE) / math.log(rule.trust) if rule.trust < 1 else math.inf
+    return rule._replace(depth=int(min(rule.depth, useful)), greedy=True)
+
+
+def q_targets(policy: QPolicy, runs: Runs, rule: Rule) -> Regression:
+    """Targets for every action of the first states, by a :func:`target_rule`.
 
     The action taken leads to its real outcome, and counts in full. The others lead to imagined outcomes, and
     count as far as the model is trusted. From each outcome the search follows Q through the model.
@@ -38,41 +52,37 @@ def q_targets(
     the real actions therefore retraces the real states, and any other meets the same noise, where the
     model's own mean outcomes would be too tame.
     """
-    rule = _target_rule(policy.rule)
-    indices, valid = replay.sequences(starts, n_steps + rule.depth - 1)
-    flat, n_actions = trainer.steps(replay, indices.ravel()), policy.actions.n_branches
-    real = Steps(*(x.reshape(indices.shape + x.shape[1:]) for x in flat))
-    states, taken = real.states[0], (np.arange(len(starts)), real.actions[0])
+    (real, valid, n_steps, returns, discounts, legal, _), model = runs, policy.model
+    xp, count = library(returns), len(returns)
+    states, outcomes = real.states[:count], real.next_states[(n_steps - 1) * count : n_steps * count]
+    taken = real.actions[:count, None] == count_to(model.n_actions, states)
+    if rule.depth == 1:
+        targets = taken * (returns + discounts * _values(policy, rule, Roots(outcomes, legal)))[:, None]
+    else:
+        noise = _noise(policy, runs, n_steps + rule.depth - 1)
+        children, rewards, continues, masks = model.step_all(states, noise[:, 0])
+        rewards = xp.where(taken, returns[:, None], rewards)
+        continues = xp.where(taken, discounts[:, None], rule.gamma * continues)
+        children = xp.where(taken[..., None], outcomes[:, None], children)
+        children = xp.where(continues[..., None] > 0, children, states[:, None])  # step nothing past its end
+        noise = xp.where(taken[..., None, None], noise[:, None, n_steps:], noise[:, None, 1 : rule.depth])
+        if legal is not None:
+            masks = xp.where(taken[..., None], legal[:, None], True if masks is None else masks)
+        roots = Roots(*(x if x is None else x.reshape(-1, *x.shape[2:]) for x in (children, masks, noise)))
+        targets = rewards + continues * _values(policy, rule, roots).reshape(taken.shape)
+    weights = taken + ~taken * rule.trust
+    if rule.caution is not None:
+        weights = weights / (1 + ~taken * rule.caution * xp.exp(model.doubts(states).clip(None, 20)))
+    return Regression(states, *(xp.asarray(x, dtype=xp.float32) for x in (targets, weights)))
 
-    # Past its end a sequence repeats its last step, which is then paid no more.
-    reward = rule.gamma ** np.arange(n_steps) @ (trainer.earned(real) * valid)[:n_steps]
-    discount = rule.gamma ** valid[:n_steps].sum(0) * ~real.terminations[n_steps - 1]
-    outcome, legal = real.next_states[n_steps - 1], trainer.legal_after(replay, indices[n_steps - 1])
-    targets, weights = np.full((2, len(starts), n_actions), rule.trust, np.float32)
-    weights[taken] = 1
-    if not rule.trust:
-        targets[taken] = reward + discount * _values(policy, rule, Roots(outcome, legal))
-        return Regression(states, targets, weights)
 
-    errors = (policy.model.errors(flat).reshape(real.states.shape) * valid[..., None]).swapaxes(0, 1)
-    children, rewards, continues, masks = policy.model.step_all(states)
-    children += errors[:, :1]
-    noise = np.repeat(errors[:, None, 1 : rule.depth], n_actions, axis=1)
-    children[taken], noise[taken] = outcome, errors[:, n_steps:]
-    continues[taken] = discount
-    if legal is not None:
-        masks = np.ones((*targets.shape, n_actions), bool) if masks is None else masks
-        masks[taken] = legal
-    children = np.where(continues[..., None] > 0, children, states[:, None])  # step nothing past its end
-    roots = Roots(
-        children.reshape(targets.size, -1),
-        None if masks is None else masks.reshape(targets.size, -1),
-        noise.reshape(targets.size, *noise.shape[2:]),
-    )
-    values = _values(policy, rule, roots).reshape(targets.shape)
-    targets[:] = rewards + rule.gamma * continues * values
-    targets[taken] = reward + discount * values[taken]
-    return Regression(states, targets, weights)
+def _noise(policy: QPolicy, runs: Runs, length: int) -> Array:
+    """``[N, length, S]``, with no error past the end of a sequence."""
+    states, valid = runs.steps.states, runs.valid
+    noise = zeros((valid.shape[1], length, states.shape[1]), states)
+    errors = policy.model.errors(runs.steps).reshape(*valid.shape, -1)
+    noise[:, : len(valid)] = (errors * valid[..., None]).swapaxes(0, 1)
+    return noise if runs.quantiles is None else noise + runs.quantiles
 
 
 def corrections(
@@ -91,12 +101,5 @@ def corrections(
     )
 
 
-def _target_rule(acting: Rule) -> Rule:
-    if acting.depth == 1 or acting.trust < _NEGLIGIBLE:
-        return acting._replace(depth=1, trust=0.0)
-    useful = 1 + math.log(_NEGLIGIBLE) / math.log(acting.trust) if acting.trust < 1 else math.inf
-    return acting._replace(depth=int(min(acting.depth, useful)), greedy=True)
-
-
-def _values(policy: QPolicy, rule: Rule, roots: Roots) -> np.ndarray:
-    return policy.search(roots, rule, policy.q_net_target).action_values.max(1)
+def _values(policy: QPolicy, rule: Rule, roots: Roots) -> Array:
+    return library(roots.states).amax(policy.search(roots, rule, policy.q_net_target).action_values, 1)

@@ -1,7 +1,7 @@
 """What the algorithms with a tree policy share: acting on plans, and learning a model and Q from replay."""
 
 from abc import abstractmethod
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from gymnasium import spaces
@@ -12,26 +12,42 @@ from stable_baselines3.common.utils import configure_logger
 from sb3_treegen.checks import check_count, check_keys, check_number
 from sb3_treegen.common.exploration import HeldActions
 from sb3_treegen.common.frontier import Frontier
+from sb3_treegen.common.latent_policy import LATENT_SETTINGS, LatentPolicy
+from sb3_treegen.common.latent_updates import LatentUpdater
 from sb3_treegen.common.logged import Log, read_log
-from sb3_treegen.common.model_training import ModelTrainer
+from sb3_treegen.common.updates import Rates, Sizes, Updater
 from sb3_treegen.common.plans import Plan
 from sb3_treegen.common.policies import FUNCTIONS, SEARCH_SETTINGS, Choose
 from sb3_treegen.common.q_policy import NETWORK_SETTINGS, QPolicy
 from sb3_treegen.common.replay_algorithm import ReplayAlgorithm
 from sb3_treegen.common.saving import check_restored
-from sb3_treegen.common.targets import corrections, q_targets
+from sb3_treegen.common.targets import corrections
 from sb3_treegen.dynamics import Function
-from sb3_treegen.nets import descend, one_thread
+from sb3_treegen.nets import one_thread
 from sb3_treegen.search import Roots
 from sb3_treegen.spaces import REWARD_SIZE, only_legal
 
 Self = TypeVar("Self", bound="TreeAlgorithm")
 
-TARGET_RATE = 0.05
-_MODEL_STEPS, _MODEL_RATE = 2, 3  # the model's gradient steps and learning rate, against the Q-network's
+_FIRST_SHARE, _LAST_SHARE = 0.15, 0.02
+_MODEL_RATE = 3  # times the Q-network's
+_AT_ONCE = 8  # updates that share one search for their targets
 _RECENT = 256  # transitions on which trust and the model's errors are measured at once
 _OFFLINE_UPDATES = 2_000, 20_000  # the fewest and the most that a log gets by default
 _OFFLINE_LOG_INTERVAL = 500
+
+
+class Critic(NamedTuple):
+    """How Q learns in some updates.
+
+    :param pace: Multiplies the learning rate.
+    :param target_share: How far Q's slow copy moves after them all.
+    """
+
+    loss_key: str
+    n_steps: int
+    pace: float
+    target_share: float
 
 
 class TreeAlgorithm(ReplayAlgorithm):
@@ -62,8 +78,9 @@ class TreeAlgorithm(ReplayAlgorithm):
         self._note_functions()
         if self.max_grad_norm is not None:
             check_number("max_grad_norm", self.max_grad_norm, positive=True)
-        if self.policy_class is default_policy:
-            check_keys("policy_kwargs", self.policy_kwargs, NETWORK_SETTINGS)
+        is_latent = issubclass(self.policy_class, LatentPolicy)
+        if self.policy_class in self.policy_aliases.values():
+            check_keys("policy_kwargs", self.policy_kwargs, NETWORK_SETTINGS + LATENT_SETTINGS * is_latent)
         given, self.policy_kwargs = self.policy_kwargs, self.policy_kwargs | self._space_settings()
         super()._setup_model()  # type: ignore[safe-super]
         self.policy_kwargs = given
@@ -72,10 +89,10 @@ class TreeAlgorithm(ReplayAlgorithm):
         bonus = check_number("exploration_bonus", self.exploration_bonus)
         is_table = isinstance(self.observation_space, spaces.Discrete)
         self._frontier = Frontier(self.policy) if is_table and bonus else None
-        self.model_trainer = ModelTrainer(self.policy, 0.0 if is_table else bonus)
+        self.model_trainer = (LatentUpdater if is_latent else Updater)(self.policy, 0.0 if is_table else bonus)
         self._held_actions = HeldActions(self.n_envs, self.policy.actions.n_branches)
         self._pending = np.full((self.n_envs, 0), -1)
-        self._returns = np.full(self.n_envs, np.nan)  # unknown for an episode that began before a load
+        self._lengths = np.full(self.n_envs, np.nan)  # unknown for an episode that began before a load
         if self.verbose:
             print(f"Using the {self.policy.search_form} search")
 
@@ -104,7 +121,8 @@ class TreeAlgorithm(ReplayAlgorithm):
             self._logger = configure_logger(
                 self.verbose, self.tensorboard_log, f"{type(self).__name__}_offline"
             )
-        self.model_trainer.novelty.end_log(transitions.rewards, transitions.terminations)
+        if transitions.terminations.any():  # a log tells no lengths, so they are taken to differ
+            self.model_trainer.novelty.length_range[:] = 0, np.inf
 
         # The log arrives over the first half, since trust is measured on transitions not yet trained on.
         rows, added = replay.feed(transitions), 0
@@ -125,13 +143,17 @@ class TreeAlgorithm(ReplayAlgorithm):
     def _falling_learning_rate(self, progress_remaining: float) -> float:
         return max(4e-3 / (1 + self._n_updates / 1000), 2e-4)
 
+    def _slow_share(self, updates: int) -> float:
+        """How far a slow copy of Q moves in so many updates: fast while all is new, and later steadily."""
+        return 1 - (1 - max(_FIRST_SHARE / (1 + self._n_updates / 1500), _LAST_SHARE)) ** updates
+
     def _learn_from_replay(self, gradient_steps: int, batch_size: int) -> None:
         if not self.replay_buffer.size():
             raise ValueError("There is nothing to train on: the replay buffer is empty.")
-        with one_thread():
+        with one_thread(torch_too=not isinstance(self.policy, LatentPolicy)):
             self._take_in_fresh_transitions()
-            for _ in range(gradient_steps):
-                self._update(batch_size)
+            for done in range(0, gradient_steps, _AT_ONCE):
+                self._update(min(_AT_ONCE, gradient_steps - done), batch_size)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 
     def _take_in_fresh_transitions(self) -> None:
@@ -142,29 +164,20 @@ class TreeAlgorithm(ReplayAlgorithm):
             real, legal_after = trainer.steps(replay, fresh), trainer.legal_after(replay, fresh)
             policy.trust_meter.update(*corrections(policy, trainer, real, legal_after))
 
-    def _update(self, batch_size: int) -> None:
-        policy, trainer, replay = self.policy, self.model_trainer, self.replay_buffer
-        learning_rate = self.lr_schedule(self._current_progress_remaining)
-        batches = self._rng.integers(replay.n_transitions, size=(_MODEL_STEPS, batch_size))
-        if trainer.novelty.bonus or policy.masked or not policy.knows_dynamics:
-            for batch in batches:
-                model_loss = trainer.train(replay, batch, _MODEL_RATE * learning_rate, self.max_grad_norm)
-            self.logger.record_mean("train/model_loss", model_loss)
-        self._n_updates += 1
-        self._update_q(batches[-1], learning_rate)
+    def _update(self, updates: int, batch_size: int) -> None:
+        learning_rate, critic = self.lr_schedule(self._current_progress_remaining), self._critic(updates)
+        sizes = Sizes(updates, batch_size, critic.n_steps, self.max_grad_norm)
+        rate, shares = float(learning_rate), (float(critic.target_share), self._slow_share(updates))
+        rates = Rates(_MODEL_RATE * rate, float(critic.pace) * rate, *shares)
+        model_loss, q_loss = self.model_trainer.update(self.replay_buffer, self._rng, sizes, rates)
+        self._n_updates += updates
+        self.logger.record_mean("train/model_loss", model_loss)
+        self.logger.record_mean(critic.loss_key, q_loss)
         self.logger.record("train/learning_rate", learning_rate)
 
     @abstractmethod
-    def _update_q(self, batch: np.ndarray, learning_rate: float) -> None:
-        """Train Q on the transitions at ``batch`` with :meth:`_regress_q`, and move its slow copy."""
-
-    def _regress_q(self, batch: np.ndarray, n_steps: int, learning_rate: float) -> float:
-        policy = self.policy
-        loss = policy.q_net.regress(
-            *q_targets(policy, self.model_trainer, self.replay_buffer, batch, n_steps)
-        )
-        descend(policy.optimizer, learning_rate, self.max_grad_norm)
-        return loss
+    def _critic(self, updates: int) -> Critic:
+        """How Q learns in the next ``updates``."""
 
     def _branches(self, exploration_rate: float, choose: Choose) -> np.ndarray:
         """``[n_envs]``: a step to the frontier, a held random action, or a plan's next or first one."""
@@ -197,14 +210,14 @@ class TreeAlgorithm(ReplayAlgorithm):
             self.policy.model.step_all(self.policy.scales.to_states(self._raw_env.rows))
 
     def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
-        self._returns += rewards
+        self._lengths += 1
         self._note_steps(1)
         for env in dones.nonzero()[0].tolist():
-            self.model_trainer.novelty.end_episode(self._returns[env])
+            self.model_trainer.novelty.end_episode(self._lengths[env])
             self._start_episode(env)
 
     def _start_episode(self, env: int) -> None:
-        self._returns[env], self._pending[env] = 0, -1
+        self._lengths[env], self._pending[env] = 0, -1
         self._held_actions.release(env)
 
     def _record_model(self) -> None:
@@ -220,8 +233,8 @@ class TreeAlgorithm(ReplayAlgorithm):
                 self.logger.record(f"model/error_depth_{depth:02}", error)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_frontier", "_held_actions", "_pending", "_returns"]
+        return [*super()._excluded_save_params(), "_frontier", "_held_actions", "_pending", "_lengths"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        parts = [f"model_trainer.{name}" for name in ("optimizer", "statistics", "novelty")]
+        parts = [f"model_trainer.{name}" for name in self.model_trainer.saved]
         return ["policy", "policy.optimizer", *parts], []

@@ -7,6 +7,7 @@ from sb3_treegen.spaces import REWARD_SIZE
 
 _MEMORY = 0.995  # what remains of the evidence after a transition
 _SMALL_CLAIM = REWARD_SIZE / 5
+BOLDNESS = 2
 
 
 class TrustMeter(HostArrays):
@@ -29,8 +30,14 @@ class TrustMeter(HostArrays):
 
     @property
     def trust(self) -> float:
+        """The slope, for targets."""
         covariance, variance = self.evidence.tolist()
         return min(max(covariance / variance, 0.0), 1.0) if variance else 0.0
+
+    @property
+    def acting_trust(self) -> float:
+        """More, since an error that all of a state's actions share does not change which is best."""
+        return 1 - (1 - self.trust) ** BOLDNESS
 
     def update(self, real: np.ndarray, claimed: np.ndarray) -> None:
         """Take in the corrections ``[N]`` on transitions that have not been trained on."""

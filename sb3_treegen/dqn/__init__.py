@@ -1,4 +1,4 @@
 from sb3_treegen.dqn.dqn import TreeGenDQN
-from sb3_treegen.dqn.policies import MlpPolicy, TreeGenDQNPolicy
+from sb3_treegen.dqn.policies import CnnPolicy, MlpPolicy, TreeGenDQNPolicy
 
-__all__ = ["MlpPolicy", "TreeGenDQN", "TreeGenDQNPolicy"]
+__all__ = ["CnnPolicy", "MlpPolicy", "TreeGenDQN", "TreeGenDQNPolicy"]

@@ -13,8 +13,8 @@ from sb3_treegen.common.arguments import policy_and_env
 from sb3_treegen.common.off_policy import SequenceAlgorithm
 from sb3_treegen.common.policies import Trust
 from sb3_treegen.common.replay import SequenceReplayBuffer
-from sb3_treegen.common.tree_algorithm import TARGET_RATE, TreeAlgorithm
-from sb3_treegen.dqn.policies import MlpPolicy, TreeGenDQNPolicy
+from sb3_treegen.common.tree_algorithm import Critic, TreeAlgorithm
+from sb3_treegen.dqn.policies import CnnPolicy, MlpPolicy, TreeGenDQNPolicy
 from sb3_treegen.dynamics import Function
 from sb3_treegen.spaces import ActionGrid
 
@@ -24,8 +24,8 @@ Self = TypeVar("Self", bound="TreeGenDQN")
 class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
     """DQN with tree generation: learn the transitions, grow a tree of futures, act on the best.
 
-    :param policy: ``"MlpPolicy"``, ``"MultiInputPolicy"`` for a Dict, or a policy class. It can be left out,
-        with the env in its place.
+    :param policy: ``"MlpPolicy"``, ``"CnnPolicy"`` for images, ``"MultiInputPolicy"`` for a Dict, or a
+        policy class. It can be left out, with the env in its place.
     :param env: An env, a ``VecEnv`` or a registered name.
     :param learning_rate: The Q-network's, as a number or an SB3 schedule; the model's is three times that.
         None falls with the updates done, as ``0.004 / (1 + updates / 1000)``, to a floor of 0.0002.
@@ -74,6 +74,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         "MlpPolicy": MlpPolicy,
+        "CnnPolicy": CnnPolicy,
         "MultiInputPolicy": MlpPolicy,
     }
     policy: TreeGenDQNPolicy
@@ -88,10 +89,10 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         learning_rate: float | Schedule | None = None,
         buffer_size: int | None = None,
         learning_starts: int = 100,
-        batch_size: int = 64,
+        batch_size: int = 32,
         tau: float | None = None,
         gamma: float = 0.99,
-        train_freq: int | tuple[int, str] = 1,
+        train_freq: int | tuple[int, str] = 4,
         gradient_steps: int = -1,
         replay_buffer_class: type[SequenceReplayBuffer] | None = None,
         replay_buffer_kwargs: dict[str, Any] | None = None,
@@ -189,14 +190,14 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
             total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
         )
 
-    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+    def train(self, gradient_steps: int, batch_size: int = 32) -> None:
         self._learn_from_replay(gradient_steps, batch_size)
 
-    def _update_q(self, batch: np.ndarray, learning_rate: float) -> None:
-        self.logger.record_mean("train/loss", self._regress_q(batch, self.n_steps, learning_rate))
-        if self._n_updates % self.target_update_interval == 0:
-            tau = self.tau or 1 - (1 - TARGET_RATE) ** self.target_update_interval
-            self.q_net_target.approach(self.q_net, tau)
+    def _critic(self, updates: int) -> Critic:
+        interval = self.target_update_interval
+        due = (self._n_updates % interval + updates) // interval
+        share = 1 - (1 - self.tau) ** due if self.tau else self._slow_share(due * interval)
+        return Critic("train/loss", self.n_steps, 1.0, share)
 
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch as th
 
+from sb3_treegen.nets import Array
 from sb3_treegen.search import Expansion, ResidualModel
 
 
@@ -16,12 +17,12 @@ class Steps(NamedTuple):
     :param novelties: How new the next state is, from 0 to 1.
     """
 
-    states: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    novelties: np.ndarray
-    terminations: np.ndarray
-    next_states: np.ndarray
+    states: Array
+    actions: Array
+    rewards: Array
+    novelties: Array
+    terminations: Array
+    next_states: Array
 
 
 class Outcomes(NamedTuple):
@@ -31,21 +32,24 @@ class Outcomes(NamedTuple):
     :param masks: The legal actions of each child, of which there is at least one, or None for all.
     """
 
-    children: np.ndarray
-    rewards: np.ndarray
-    continues: np.ndarray
-    masks: np.ndarray | None = None
+    children: Array
+    rewards: Array
+    continues: Array
+    masks: Array | None = None
 
     def ending_at_dead_ends(self) -> "Outcomes":
         """A child with no legal action becomes a termination."""
         if self.masks is None:
             return self
-        has_way_on = np.any(self.masks, -1, keepdims=True)
-        return self._replace(continues=self.continues * has_way_on[..., 0], masks=self.masks | ~has_way_on)
+        has_way_on = self.masks.any(-1)
+        return self._replace(continues=self.continues * has_way_on, masks=self.masks | ~has_way_on[..., None])
 
 
 class Dynamics(ABC):
     """A transition model.
+
+    Its *noise* ``[N, S]`` is added to the children of ``N`` states. In a one-hot run it is instead a quantile,
+    at the run's start, by which the category is drawn; 0 takes the likeliest.
 
     :ivar one_hots: ``[G, 2]``, the start and end of every one-hot run within a state.
     """
@@ -54,26 +58,30 @@ class Dynamics(ABC):
     one_hots: np.ndarray
 
     @abstractmethod
-    def step(self, states: np.ndarray, actions: np.ndarray, *, with_bonus: bool = True) -> Outcomes:
+    def step(self, states: Array, actions: Array, *, with_bonus: bool = True) -> Outcomes:
         """One child of each of ``states [N, S]``."""
 
     @abstractmethod
-    def expand(self, states: th.Tensor) -> Expansion:
-        """All children of ``states [N, S]``, for the general search."""
+    def step_all(self, states: Array, noise: Array | None = None) -> Outcomes:
+        """All children of ``states [N, S]``, with an axis of actions after the first."""
+
+    @abstractmethod
+    def expand(self, states: th.Tensor, noise: th.Tensor | None = None) -> Expansion:
+        """The same for the general search."""
 
     @abstractmethod
     def compiled(self) -> ResidualModel | None:
         """The model as the compiled search takes it, or None where that cannot run it."""
 
-    def step_all(self, states: np.ndarray) -> Outcomes:
-        """All children of ``states [N, S]``, with an axis of actions after the first."""
-        actions = np.arange(len(states) * self.n_actions) % self.n_actions
-        outcomes = self.step(states.repeat(self.n_actions, 0), actions)
-        return Outcomes(*(x.reshape(-1, self.n_actions, *x.shape[1:]) for x in outcomes if x is not None))
+    def doubts(self, states: Array) -> Array:
+        """``[N, A]``, as in an :class:`Expansion`. What a user knows is not doubted."""
+        return np.full((len(states), self.n_actions), -np.inf)
 
-    def errors(self, steps: Steps) -> np.ndarray:
+    def errors(self, steps: Steps) -> Array:
         """``[N, S]``, the real next states less the predicted ones, but 0 in a run that must stay one-hot."""
-        errors = steps.next_states - self.step(steps.states, steps.actions, with_bonus=False).children
-        for start, end in self.one_hots:
-            errors[:, start:end] = 0
-        return errors
+        return self.outside_runs(steps.next_states - self.step(steps.states, steps.actions).children)
+
+    def outside_runs(self, noise: Array) -> Array:
+        for start, end in self.one_hots.tolist():
+            noise[..., start:end] = 0
+        return noise

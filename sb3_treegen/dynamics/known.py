@@ -8,6 +8,7 @@ import torch as th
 from sb3_treegen.dynamics.base import Dynamics, Outcomes
 from sb3_treegen.dynamics.functions import CheckedFunction, Function
 from sb3_treegen.dynamics.learned import LearnedDynamics
+from sb3_treegen.nets import to_device, to_host
 from sb3_treegen.search import Expansion
 from sb3_treegen.spaces import ActionCodec, Scales
 
@@ -22,13 +23,20 @@ class _Known(Dynamics):
     def compiled(self) -> None:
         return None
 
-    def expand(self, states: th.Tensor) -> Expansion:
+    def step_all(self, states: np.ndarray, noise: np.ndarray | None = None) -> Outcomes:
+        actions = np.arange(len(states) * self.n_actions) % self.n_actions
+        flat = self.step(states.repeat(self.n_actions, 0), actions)
+        outcomes = Outcomes(*(x.reshape(-1, self.n_actions, *x.shape[1:]) for x in flat if x is not None))
+        if noise is not None:
+            outcomes.children[:] += self.outside_runs(noise.copy())[:, None]
+        return outcomes
+
+    def expand(self, states: th.Tensor, noise: th.Tensor | None = None) -> Expansion:
         """An ended path stays at its last parent, so that the function is never asked to step past an end."""
-        parents = states.numpy(force=True)
-        outcomes = self.step_all(parents)
+        parents = to_host(states)
+        outcomes = self.step_all(parents, to_host(noise))
         children = np.where(outcomes.continues[..., None] > 0, outcomes.children, parents[:, None])
-        arrays = (x for x in outcomes._replace(children=children) if x is not None)
-        return Expansion(*(th.as_tensor(x, device=states.device) for x in arrays))
+        return Expansion(*to_device(outcomes._replace(children=children), states.device))
 
     def _call(
         self, function: CheckedFunction, states: np.ndarray, actions: np.ndarray, *children: np.ndarray

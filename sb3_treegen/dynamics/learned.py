@@ -7,17 +7,22 @@ import torch as th
 from torch import nn
 
 from sb3_treegen.dynamics.base import Dynamics, Outcomes, Steps
-from sb3_treegen.nets import HostArrays, Mlp
+from sb3_treegen.nets import Array, HostArrays, Mlp, Regression, count_to, library, to_device, to_host
+from sb3_treegen.nets.arrays import each
 from sb3_treegen.search import Expansion, ResidualModel, compiled_step, decode_all
-from sb3_treegen.spaces import REWARD_SIZE, ObservationCodec, Scales, Summary
+from sb3_treegen.search.residual import BONUS, DOUBT, ENDING, LAST_REWARD, MASKS, REWARD
+from sb3_treegen.spaces import ObservationCodec, Scales, Summary
 
 _UNBOUNDED = 1e9  # finite, so that a diverging path stays finite
-_TINY = np.float32(1e-30)  # divides the changes of a number that has never changed
+_TINY = 1e-30  # divides the changes of a number that has never changed
 _FIRST_LOGIT = 4.0  # episodes go on, and actions are legal, until the data says otherwise
+_CLOSE = 0.1  # of a typical change; a larger error counts by its size, and not by its square
+_EVEN_ODDS, _DOUBT_WEIGHT = 0.1, 0.1  # the mean squared error at which the doubt is 0, and that output's weight
+_AFTER_THE_END = 0.1  # the weight of a last state's categories, which a child that goes on should not draw
 
 
 class LearnedDynamics(HostArrays, Dynamics):
-    """For each action: the change of state, the reward, the child's novelty and a termination logit.
+    """For each action: the change of state, the rewards, the child's novelty, a termination and its own error.
 
     The search is paid the reward plus ``bonus`` times the novelty, so it explores without knowing of it.
 
@@ -35,31 +40,34 @@ class LearnedDynamics(HostArrays, Dynamics):
         masked: bool = False,
     ) -> None:
         super().__init__()
-        self.n_actions, self.one_hots, self.masked = n_actions, codec.one_hots, masked
-        stop, head = codec.size + 2, codec.size + 3 + masked * n_actions
+        self.n_actions, self.one_hots, self.masked, self.size = n_actions, codec.one_hots, masked, codec.size
+        stop, head = codec.size + ENDING, codec.size + MASKS + masked * n_actions
         logits = [output for output in range(n_actions * head) if output % head >= stop]
         self.net = Mlp([codec.size, *net_arch, n_actions * head], activation_fn, logistic=logits)
         with th.no_grad():
             *_, (_, biases) = self.net.layers()
             biases[logits] = _FIRST_LOGIT
             biases[stop::head] = -_FIRST_LOGIT
-        self.limits = np.array([[1], [-_UNBOUNDED], [_UNBOUNDED]], np.float32).repeat(codec.size + 2, 1)
-        self.limits[:, -2:] = 0
+            biases[codec.size + DOUBT :: head] = 0
+        self.limits = np.array([[1], [-_UNBOUNDED], [_UNBOUNDED]], np.float32).repeat(stop, 1)
+        self.limits[:, codec.size :] = 0
         self.fences = np.array([[-np.inf], [np.inf]], np.float32).repeat(codec.size, 1)
 
     def fit_limits(self, scales: Scales, vectors: Summary, changes: Summary, rewards: Summary) -> None:
         """Size the outputs by the changes seen. Keep rewards in the range seen, and children in the space.
 
         An env can break its own bounds, as the zeros that fill a stack of frames do, and then those widen.
+
+        :param rewards: Of the steps after which an episode went on, and of those that ended one.
         """
-        codec, unit = scales.codec, float(scales.reward_unit)
+        codec = scales.codec
         size = np.where(codec.continuous, changes.rms / scales.spread, 1)
         with np.errstate(over="ignore"):
             low, high = codec.vector_bounds
             widened = np.stack([np.minimum(low, vectors.low), np.maximum(high, vectors.high)])
             bounds = scales.standardize(widened).clip(-_UNBOUNDED, _UNBOUNDED)
-        reward_limits = [[REWARD_SIZE], rewards.low / unit, rewards.high / unit]
-        self.limits[:, :-1] = np.hstack([np.vstack([size, bounds]), reward_limits])
+        reward_limits = np.array([rewards.rms, rewards.low, rewards.high]) / scales.reward_unit
+        self.limits[:, : self.size + BONUS] = np.hstack([np.vstack([size, bounds]), reward_limits])
 
     @property
     def bonus(self) -> float:
@@ -67,55 +75,86 @@ class LearnedDynamics(HostArrays, Dynamics):
         return float(self.limits[0, -1])
 
     def set_bonus(self, bonus: float) -> None:
-        self.limits[::2, -1] = bonus
+        self.limits[:, -1] = bonus, 0, bonus
+
+    @property
+    def weights(self) -> th.Tensor:
+        """The network's, sooner than torch's own lookup finds them."""
+        return self._modules["net"]._parameters["flat"]
 
     def compiled(self) -> ResidualModel | None:
-        return self._compiled(self.limits)
+        net = self._modules["net"].compiled()
+        return net and ResidualModel(net, self.limits, self.fences, self.one_hots)
 
-    def _compiled(self, limits: np.ndarray) -> ResidualModel | None:
-        net = self.net.compiled()
-        return ResidualModel(net, limits, self.fences, self.one_hots) if net else None
+    def _limits(self, like: Array) -> Array:
+        return self.limits if isinstance(like, np.ndarray) else self.mirror("limits", like.device)
 
-    def expand(self, states: th.Tensor) -> Expansion:
-        return self._expand(states, self.limits)
+    def expand(self, states: th.Tensor, noise: th.Tensor | None = None) -> Expansion:
+        return self._expand(states, noise, self._limits(states))
 
-    @th.no_grad()
-    def _expand(self, states: th.Tensor, limits: np.ndarray) -> Expansion:
-        heads = self.net(states).view(len(states), self.n_actions, -1)
-        return decode_all(states, heads, self.net.tensor(limits), self.net.tensor(self.fences), self.one_hots)
+    def _expand(self, states: th.Tensor, noise: th.Tensor | None, limits: th.Tensor) -> Expansion:
+        fences = self.mirror("fences", states.device)
+        return decode_all(states, self._heads(states), limits, fences, self.one_hots, noise)
 
-    def step(
-        self, states: np.ndarray, actions: np.ndarray, *, with_bonus: bool = True, with_reward: bool = True
-    ) -> Outcomes:
-        limits = self.limits
+    def _heads(self, states: Array) -> Array:
+        return self.net.infer(states).reshape(len(states), self.n_actions, -1)
+
+    def doubts(self, states: Array) -> Array:
+        return self._heads(states)[..., self.size + DOUBT]
+
+    def step(self, states: Array, actions: Array, *, with_bonus: bool = True, with_reward: bool = True) -> Outcomes:
+        limits = self._limits(states)
         if not (with_bonus and with_reward):
-            limits = limits.copy()
-            limits[:, -2:] *= (with_reward, with_bonus)
-        if model := self._compiled(limits):
-            children, rewards, continues, logits = compiled_step(
-                model, states, np.ascontiguousarray(actions), self.n_actions
-            )
-            return Outcomes(
-                children, rewards, continues, logits > 0 if self.masked else None
-            ).ending_at_dead_ends()
-        expansion, taken = self._expand(self.net.tensor(states), limits), (np.arange(len(states)), actions)
-        outcomes = Outcomes(*(x.numpy(force=True)[taken] for x in expansion if x is not None))
-        return outcomes.ending_at_dead_ends()
+            limits = limits * 1
+            limits[:, self.size : -1] *= with_reward
+            limits[:, -1] *= with_bonus
+        return each(lambda x: x if x is None else x[:, 0], self._children(states, actions[:, None], None, limits))
 
-    def regress(self, steps: Steps, next_masks: np.ndarray | None = None) -> float:
-        """Set the gradient of the error in predicting real steps, and return that error.
+    def step_all(self, states: Array, noise: Array | None = None) -> Outcomes:
+        xp = library(states)
+        actions = xp.broadcast_to(count_to(self.n_actions, states), (len(states), self.n_actions))
+        return self._children(states, actions, noise, self._limits(states))
+
+    def _children(self, states: Array, actions: Array, noise: Array | None, limits: Array) -> Outcomes:
+        """Those of ``actions [N, B]``."""
+        taken = count_to(len(states), states)[:, None], actions
+        if isinstance(states, th.Tensor):
+            fields = [x[taken] for x in self._expand(states, noise, limits)[:4] if x is not None]
+        elif model := self.compiled():
+            noise = np.empty((len(states), 0), np.float32) if noise is None else np.ascontiguousarray(noise)
+            *fields, heads = compiled_step(model._replace(limits=limits), states, actions.copy(), noise, self.n_actions)
+            fields += [heads[taken][..., self.size + MASKS :] > 0] if self.masked else []
+        else:
+            return to_host(self._children(*to_device((states, actions.copy(), noise, limits), self.net.flat.device)))
+        return Outcomes(*fields).ending_at_dead_ends()
+
+    def regression(self, steps: Steps, next_masks: Array | None = None) -> Regression:
+        """What the network should give for real steps.
+
+        A few steps with contact would take up all of a squared loss, so the changes have a robust one, as
+        weights. Rewards and categories keep the square, since a backup needs their means.
 
         :param next_masks: ``[N, A]``, the legal actions of the next states, and none where they are unknown.
         """
-        count, size = steps.states.shape
-        changes = (steps.next_states - steps.states) / np.maximum(self.limits[0, :size], _TINY)
-        columns = [changes, steps.rewards / REWARD_SIZE, steps.novelties, steps.terminations]
-        known = np.column_stack([*columns, next_masks] if self.masked and next_masks is not None else columns)
-        targets, weights = np.zeros(
-            (2, count, self.n_actions, self.net.sizes[-1] // self.n_actions), np.float32
-        )
-        taken = np.arange(count), steps.actions, slice(known.shape[1])
-        targets[taken], weights[taken] = known, 1
-        if self.masked and next_masks is not None:
-            weights[~next_masks.any(1), :, -self.n_actions :] = 0
-        return self.net.regress(steps.states, targets.reshape(count, -1), weights.reshape(count, -1))
+        states, actions, rewards, novelties, ended, next_states = steps
+        xp, size, taken = library(states), self.size, (count_to(len(states), states), actions)
+        heads, scales = self._heads(states), self._limits(states)[0].clip(_TINY, None)
+        wanted, counts = xp.zeros_like(heads[:, 0]), xp.ones_like(heads[:, 0])
+        wanted[:, :size] = (next_states - states) / scales[:size]
+        for part, is_paid in ((REWARD, ~ended), (LAST_REWARD, ended)):
+            wanted[:, size + part], counts[:, size + part] = rewards * is_paid / scales[size + part], is_paid
+        wanted[:, size + BONUS], wanted[:, size + ENDING] = novelties, ended
+        if self.masked:
+            known = xp.zeros_like(ended)[:, None] if next_masks is None else next_masks
+            wanted[:, size + MASKS :], counts[:, size + MASKS :] = known, known.any(1)[:, None]
+
+        squares = (heads[taken][:, : size + 1] - wanted[:, : size + 1]) ** 2 * counts[:, : size + 1]
+        counts[:, :size] = 2 / xp.sqrt(1 + squares[:, :size] / _CLOSE**2)
+        for start, end in self.one_hots.tolist():
+            counts[:, start:end], squares[:, start:end] = (1 - (1 - _AFTER_THE_END) * ended)[:, None], 0
+        error = squares.mean(1)
+        wanted[:, size + DOUBT], counts[:, size + DOUBT] = error / (error + _EVEN_ODDS), _DOUBT_WEIGHT
+
+        targets, weights = xp.zeros_like(heads), xp.zeros_like(heads)
+        targets[taken], weights[taken] = wanted, counts
+        return Regression(states, targets.reshape(len(states), -1), weights.reshape(len(states), -1))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_treegen.haar.tree import DIGITS, ENDLESS, kernel
+from sb3_treegen.compiling import kernel
+from sb3_treegen.haar.tree import DIGITS, ENDLESS
 
 # In a forest the frame takes up one cell after SPARE_ROUNDS + 1, so that there is room far outside it.
 SPARE_ROUNDS, ROUNDS = 4, 11

@@ -5,7 +5,8 @@ import heapq
 import numpy as np
 
 from sb3_treegen.compiling import jit
-from sb3_treegen.haar.tree import DIGITS, ENDLESS, Trees, kernel, settle, weight
+from sb3_treegen.compiling import kernel
+from sb3_treegen.haar.tree import DIGITS, ENDLESS, Trees, settle, weight
 
 _NO_PARENT, _DROPPED = -1, -2
 

@@ -10,7 +10,8 @@ import numpy as np
 from sb3_treegen.compiling import jit
 from sb3_treegen.haar.encoding import Encoding, encode
 from sb3_treegen.haar.prefetch import prefetch_paths
-from sb3_treegen.haar.tree import ENDLESS, STOP, Trees, kernel, owe, read, visit
+from sb3_treegen.compiling import kernel
+from sb3_treegen.haar.tree import ENDLESS, STOP, Trees, owe, read, visit
 
 TRACES = ("accumulating", "replacing", "dutch")
 _REPLACING, _DUTCH = TRACES.index("replacing"), TRACES.index("dutch")

@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from sb3_treegen.haar.tree import DIGITS, NODE, Trees, digit_of, kernel
+from sb3_treegen.compiling import kernel
+from sb3_treegen.haar.tree import DIGITS, NODE, Trees, digit_of
 
 _CACHE_LINE, _NODE_BYTES = 64, NODE.itemsize
 

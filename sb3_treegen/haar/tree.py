@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from sb3_treegen.compiling import jit
+from sb3_treegen.compiling import kernel
 
 DIGITS = 64
 ENDLESS = DIGITS + 1  # the depth of a point's leaf, whose run includes all levels past the last digit
@@ -24,9 +24,6 @@ EMPTY = -1  # the depth of a node that no point has reached
 NODE = np.dtype([("key", "i8"), ("decay", "f8"), ("debt", "f8"), ("child", "i4"), ("depth", "i4")])
 PAIRS = np.dtype([(name, "f8") for name in ("run_trace", "run_sum", "split_trace", "split_sum", "visits")])
 STOP = np.dtype([("node", "i4"), ("sign", "i4")])
-
-# These kernels allocate nothing, and counting references to their arrays would cost more than their work.
-kernel = jit(error_model="numpy", forceinline=True, _nrt=False)
 
 
 class Trees(NamedTuple):

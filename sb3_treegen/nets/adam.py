@@ -1,31 +1,65 @@
-"""Torch's Adam, with a compiled step for float32 parameters on the CPU."""
+"""Torch's Adam, with a compiled step for one flat parameter on the CPU, and a fused one for the rest."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch as th
 
 from sb3_treegen.compiling import jit
 
+_VARIANTS = "weight_decay", "amsgrad", "maximize", "foreach", "differentiable"
 
-def descend(optimizer: th.optim.Optimizer, learning_rate: float, max_grad_norm: float | None) -> None:
-    """Step along the gradient that is set.
 
-    For a small net, ``Adam.step`` spends far longer on dispatch than on arithmetic. So once it has
-    made its state, plain Adam over one flat parameter is stepped by a kernel on that same state.
+class Descent(NamedTuple):
+    """How to step along a gradient.
+
+    :param learning_rate: Within a CUDA graph, a tensor.
     """
-    (group,) = optimizer.param_groups
-    flat, *others = group["params"]
-    group["lr"] = learning_rate
-    if max_grad_norm is not None:
-        th.nn.utils.clip_grad_norm_(group["params"], max_grad_norm)
-    is_plain = type(optimizer) is th.optim.Adam and not (
-        group["weight_decay"] or group["amsgrad"] or group["maximize"]
-    )
-    if is_plain and not others and flat.is_cpu and (state := optimizer.state.get(flat)):
+
+    optimizer: th.optim.Optimizer
+    learning_rate: float | th.Tensor
+    max_grad_norm: float | None = None
+
+    def stepper(self) -> Callable[[], None]:
+        """What steps along the gradients that are set, for as long as they are rewritten in place.
+
+        For a small net, ``Adam.step`` spends far longer on dispatch than on arithmetic. So once it has
+        made its state, plain Adam over one flat parameter is stepped by a kernel on that same state.
+        """
+        (group,) = self.optimizer.param_groups
+        flat, *others = group["params"]
+        state = self.optimizer.state.get(flat)
+        if not (state and flat.is_cpu and is_plain_adam(self.optimizer)) or others or self.max_grad_norm:
+            return self.step
+        group["lr"] = self.learning_rate
         tensors = flat.data, flat.grad, state["exp_avg"], state["exp_avg_sq"], state["step"]
-        settings = [float(x) for x in (learning_rate, *group["betas"], group["eps"])]
-        _adam(*(x.numpy() for x in tensors), *settings)
-    else:
-        optimizer.step()
+        settings = [float(x) for x in (self.learning_rate, *group["betas"], group["eps"])]
+        return partial(_adam, *(x.numpy() for x in tensors), *settings)
+
+    def step(self) -> None:
+        """One step. Plain Adam's does not wait for the device, and leaves nothing of it in a saved file."""
+        optimizer, rate, max_grad_norm = self
+        (group,) = optimizer.param_groups
+        if max_grad_norm is not None:
+            th.nn.utils.clip_grad_norm_(group["params"], max_grad_norm)
+        if not isinstance(rate, th.Tensor):
+            group["lr"] = rate
+        usual = dict(group)
+        if is_plain_adam(optimizer):
+            for parameter, state in optimizer.state.items():
+                state["step"] = state["step"].to(parameter.device)
+            lr = rate.float() if isinstance(rate, th.Tensor) else rate
+            group.update(lr=lr, fused=True, capturable=group["params"][0].is_cuda and th.cuda.is_current_stream_capturing())
+        try:
+            optimizer.step()
+        finally:
+            group.update(usual)
+
+
+def is_plain_adam(optimizer: th.optim.Optimizer) -> bool:
+    return type(optimizer) is th.optim.Adam and not any(map(optimizer.param_groups[0].get, _VARIANTS))
 
 
 @jit(error_model="numpy")

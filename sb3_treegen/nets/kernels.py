@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_treegen.compiling import jit
+from sb3_treegen.compiling import jit, kernel
 
 
 class Layers(NamedTuple):
@@ -48,24 +48,31 @@ def forward(net: Layers, inputs: np.ndarray) -> np.ndarray:
     return inputs
 
 
-@jit
-def _loss_and_slopes(
-    outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, logistic: np.ndarray
-) -> tuple[float, np.ndarray]:
-    loss, slopes = 0.0, np.zeros_like(outputs)
+@kernel
+def _to_slopes(
+    outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, logistic: np.ndarray, contrast: float
+) -> float:
+    """Overwrite the outputs with the loss's slopes in them, and return the loss."""
+    loss, share = 0.0, np.float32(1 / len(outputs))
     for row in range(len(outputs)):
+        mean = total = np.float32(0)
+        if contrast:
+            for unit in range(len(logistic)):
+                mean += weights[row, unit] * (outputs[row, unit] - targets[row, unit])
+                total += weights[row, unit]
+            mean /= total
         for unit in range(len(logistic)):
-            weight = weights[row, unit] / len(outputs)
-            if weight == 0:
-                continue
-            output, target = outputs[row, unit], targets[row, unit]
-            if logistic[unit]:
-                loss += weight * (max(output, 0.0) - output * target + np.log1p(np.exp(-abs(output))))
-                slopes[row, unit] = weight * (1 / (1 + np.exp(-output)) - target)
-            else:
-                loss += weight * (output - target) ** 2 / 2
-                slopes[row, unit] = weight * (output - target)
-    return loss, slopes
+            weight, output, target = share * weights[row, unit], outputs[row, unit], targets[row, unit]
+            slope = output - target
+            if logistic[unit] and weight:
+                odds = np.exp(-abs(output))
+                loss += weight * (max(output, 0.0) - output * target + np.log1p(odds))
+                slope = (odds if output < 0 else np.float32(1)) / (np.float32(1) + odds) - target
+            elif weight:
+                loss += weight * (slope**2 + contrast * (slope - mean) ** 2) / 2
+                slope += np.float32(contrast) * (slope - mean)
+            outputs[row, unit] = weight * slope
+    return loss
 
 
 @jit
@@ -89,20 +96,23 @@ def _slopes_below(net: Layers, index: int, inputs: np.ndarray, slopes: np.ndarra
 
 @jit
 def regress(
-    net: Layers,
+    parameters: np.ndarray,
+    sizes: np.ndarray,
     inputs: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
     logistic: np.ndarray,
+    contrast: float,
     gradient: np.ndarray,
 ) -> float:
-    """The loss of :meth:`Mlp.regress`. Its gradient is written to ``gradient``."""
-    activations = [inputs]
-    for index in range(len(net.sizes) - 1):
+    """:meth:`Mlp.loss`, whose gradient is written to ``gradient``."""
+    net, activations = Layers(parameters, sizes), [inputs]
+    for index in range(len(sizes) - 1):
         activations.append(_activate(net, index, activations[index]))
-    loss, slopes = _loss_and_slopes(activations[-1], targets, weights, logistic)
-    for index in range(len(net.sizes) - 2, -1, -1):
-        _store_gradient(Layers(gradient, net.sizes), index, activations[index], slopes)
+    slopes = activations[-1]
+    loss = _to_slopes(slopes, targets, weights, logistic, contrast)
+    for index in range(len(sizes) - 2, -1, -1):
+        _store_gradient(Layers(gradient, sizes), index, activations[index], slopes)
         if index:
             slopes = _slopes_below(net, index, activations[index], slopes)
     return loss

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
@@ -9,6 +10,22 @@ from torch import nn
 from torch.nn import functional as F
 
 from sb3_treegen.nets import kernels
+from sb3_treegen.nets.adam import Descent
+from sb3_treegen.nets.arrays import Array, to_device
+
+
+class Regression(NamedTuple):
+    """``inputs [N, I]``, ``targets [N, O]`` and ``weights [N, O]``, in float32."""
+
+    inputs: Array
+    targets: Array
+    weights: Array
+
+    def batches(self, count: int) -> Iterator["Regression"]:
+        size = len(self.inputs) // count
+        for start in range(0, count * size, size):
+            rows = slice(start, start + size)
+            yield Regression(self.inputs[rows], self.targets[rows], self.weights[rows])
 
 
 class Mlp(nn.Module):
@@ -17,7 +34,11 @@ class Mlp(nn.Module):
     :param sizes: The width of the input and of every layer.
     :param activation_fn: Applied between layers. Only ReLU has a compiled form.
     :param logistic: The outputs that are logits, and so regress by cross-entropy.
+    :ivar contrast: How many times more an error counts once the mean error of its row is taken from it.
+        It is for a net with no logits.
     """
+
+    _logits: th.Tensor
 
     def __init__(
         self, sizes: Sequence[int], activation_fn: type[nn.Module] = nn.ReLU, logistic: Collection[int] = ()
@@ -25,29 +46,39 @@ class Mlp(nn.Module):
         super().__init__()
         self.sizes = np.array(sizes, dtype=np.int64)
         self.activation = activation_fn()
-        self._is_relu = activation_fn is nn.ReLU
+        self.has_kernels = activation_fn is nn.ReLU
         self._shapes = [(int(inputs) + 1, int(outputs)) for inputs, outputs in pairwise(sizes)]
         layers = [(2 * th.rand(rows * width) - 1) / (rows - 1) ** 0.5 for rows, width in self._shapes]
         layers[-1] *= 0.1  # so that the first predictions are near zero
         self.flat = nn.Parameter(th.cat(layers))
         self._logistic = np.isin(np.arange(sizes[-1]), list(logistic))
+        self.register_buffer("_logits", th.tensor(self._logistic), persistent=False)
+        self._shared: list[Any] = [None, None]  # an address, and the view of it
+        self.contrast = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_shared": [None, None]}
 
     def layers(self) -> Iterator[tuple[th.Tensor, th.Tensor]]:
         """Views of each layer's weights ``[inputs, outputs]`` and biases."""
         chunks = self.flat.split([rows * width for rows, width in self._shapes])
         for chunk, shape in zip(chunks, self._shapes, strict=True):
-            yield chunk.view(shape)[:-1], chunk.view(shape)[-1]
+            weights, biases = chunk.view(shape).split([shape[0] - 1, 1])
+            yield weights, biases.squeeze(0)
 
     def compiled(self) -> kernels.Layers | None:
-        """The same memory as compiled code takes it, or None where that cannot run this net."""
-        flat = self.flat
-        return kernels.Layers(flat.data.numpy(), self.sizes) if self._is_relu and flat.is_cpu else None
+        """The net as compiled code takes it, if that can run it: the same memory, or a copy from a GPU."""
+        flat: Any = self._parameters["flat"]
+        if self._shared[0] == flat.data_ptr():
+            return self._shared[1]
+        if not self.has_kernels:
+            return None
+        layers = kernels.Layers(flat.numpy(force=True), self.sizes)
+        if flat.is_cpu:
+            self._shared[:] = flat.data_ptr(), layers
+        return layers
 
-    def approach(self, other: "Mlp", share: float) -> None:
-        """Move ``share`` of the way to another net's parameters."""
-        self.flat.lerp_(other.flat.detach(), share)
-
-    def tensor(self, array: np.ndarray) -> th.Tensor:
+    def tensor(self, array: Array) -> th.Tensor:
         return th.as_tensor(array, device=self.flat.device)
 
     def forward(self, inputs: th.Tensor) -> th.Tensor:
@@ -56,32 +87,53 @@ class Mlp(nn.Module):
             inputs = th.addmm(biases, self.activation(inputs) if index else inputs, weights)
         return inputs
 
-    def infer(self, inputs: np.ndarray) -> np.ndarray:
-        """The same for arrays, compiled where it can be."""
-        if net := self.compiled():
+    def infer(self, inputs: Array) -> Array:
+        """The same with no gradient, and compiled where it can be."""
+        if isinstance(inputs, np.ndarray) and (net := self.compiled()):
             return kernels.forward(net, inputs)
         with th.no_grad():
-            return self(self.tensor(inputs)).numpy(force=True)
+            outputs = self(self.tensor(inputs))
+        return outputs.numpy(force=True) if isinstance(inputs, np.ndarray) else outputs
 
-    def regress(self, inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-        """Set the gradient to that of a weighted regression, and return the loss.
+    def loss(self, inputs: th.Tensor, targets: th.Tensor, weights: th.Tensor) -> th.Tensor:
+        """Half the squared error, or the cross-entropy for logits: a sum over outputs, a mean over rows."""
+        outputs = self(inputs)
+        losses = (outputs - targets).square() / 2
+        if self._logistic.any():
+            cross_entropy = F.binary_cross_entropy_with_logits(outputs, targets, reduction="none")
+            losses = th.where(self._logits, cross_entropy, losses)
+        if self.contrast:
+            errors = outputs - targets
+            mean = (weights * errors).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
+            losses = losses + self.contrast / 2 * (errors - mean).square()
+        return (weights * losses).sum() / len(inputs)
 
-        The loss is half the squared error, or the cross-entropy for logits, summed over outputs and averaged
-        over rows. A robust loss would learn something other than the mean, which a backup needs.
+    def fit(self, regression: Regression, steps: int, descent: Descent) -> Array:
+        """Descend the :meth:`loss` once on each of ``steps`` equal batches, and return its mean."""
+        if not (isinstance(regression.inputs, np.ndarray) and self.flat.is_cpu and (net := self.compiled())):
+            batches = to_device(regression, self.flat.device).batches(steps)
+            return sum(self._descend(batch, descent) for batch in batches) / steps
+        gradient, loss = np.empty_like(net.parameters), 0.0
+        self.flat.grad = th.from_numpy(gradient)
+        step = descent.stepper()
+        for batch in regression.batches(steps):
+            loss += kernels.regress(*net, *batch, self._logistic, self.contrast, gradient)
+            step()
+        return loss / steps
 
-        :param inputs: ``[N, I]``, in float32 like the rest.
-        :param targets: ``[N, O]``
-        :param weights: ``[N, O]``
-        """
-        if net := self.compiled():
-            gradient = np.empty_like(net.parameters)
-            self.flat.grad = th.from_numpy(gradient)
-            return kernels.regress(net, inputs, targets, weights, self._logistic, gradient)
-        with th.enable_grad():
-            outputs, wanted = self(self.tensor(inputs)), self.tensor(targets)
-            cross_entropy = F.binary_cross_entropy_with_logits(outputs, wanted, reduction="none")
-            losses = th.where(self.tensor(self._logistic), cross_entropy, (outputs - wanted).square() / 2)
-            loss = (self.tensor(weights) * losses).sum() / len(inputs)
-            self.zero_grad()
-            loss.backward()
-        return loss.item()
+    @th.enable_grad()
+    def _descend(self, batch: Regression, descent: Descent) -> th.Tensor:
+        loss = self.loss(*batch)
+        self.zero_grad()
+        loss.backward()
+        descent.step()
+        return loss.detach()
+
+
+@th.no_grad()
+def approach(follower: nn.Module, leader: nn.Module, share: float | th.Tensor) -> None:
+    """Move a slow copy of a module ``share`` of the way to it."""
+    for slow, fast in zip(follower.parameters(), leader.parameters(), strict=True):
+        slow.lerp_(fast, share.float() if isinstance(share, th.Tensor) else share)
+    for buffer, source in zip(follower.buffers(), leader.buffers(), strict=True):
+        buffer.copy_(source)

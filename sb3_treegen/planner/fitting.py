@@ -71,7 +71,7 @@ def fit_model(policy: PlannerPolicy, log: Transitions, gradient_steps: int, rng:
     with one_thread():
         for step in range(gradient_steps):
             learning_rate = _LEARNING_RATE * (1 - step / gradient_steps)
-            trainer.train(replay, kept[rng.integers(len(kept), size=_BATCH_SIZE)], learning_rate, None)
+            trainer.train(replay, kept[rng.integers(len(kept), size=_BATCH_SIZE)], learning_rate)
     real = trainer.steps(replay, held_out)
     wrong = policy.dynamics.step(real.states, real.actions).children != real.next_states
     policy.errors, policy.misses = policy.dynamics.errors(real), (wrong & ~policy.codec.continuous).any(1)

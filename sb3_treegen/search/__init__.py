@@ -5,9 +5,9 @@ and ``D`` for the depth.
 """
 
 from sb3_treegen.search.compiled import compiled_search
-from sb3_treegen.search.general import general_search
+from sb3_treegen.search.general import general_search, on_host
 from sb3_treegen.search.residual import ResidualModel, compiled_step, decode_all
-from sb3_treegen.search.types import NODE_LIMIT, Expansion, Leaves, Roots, Rule, SearchResult, check_tree_size
+from sb3_treegen.search.types import NODE_LIMIT, Expansion, Leaves, Roots, Rule, SearchResult, tree_size
 
 __all__ = [
     "NODE_LIMIT",
@@ -17,9 +17,10 @@ __all__ = [
     "Roots",
     "Rule",
     "SearchResult",
-    "check_tree_size",
+    "tree_size",
     "compiled_search",
     "compiled_step",
     "decode_all",
     "general_search",
+    "on_host",
 ]

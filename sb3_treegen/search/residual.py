@@ -1,7 +1,7 @@
 """How a network's outputs become children, for the general search and for the compiled one.
 
-For each action in turn the network gives ``S`` changes of the state, ``R`` parts of the reward, a
-termination logit and, optionally, one logit for the legality of each of the child's actions.
+For each action in turn the network gives ``S`` changes of the state and then the numbers named below,
+which end, optionally, in one logit for the legality of each of the child's actions.
 """
 
 from typing import NamedTuple
@@ -9,15 +9,20 @@ from typing import NamedTuple
 import numpy as np
 import torch as th
 
-from sb3_treegen.compiling import jit
+from sb3_treegen.compiling import jit, kernel
 from sb3_treegen.nets.kernels import Layers, forward
 from sb3_treegen.search.types import Expansion
+
+# The reward if the episode goes on, that if it ends, a bonus paid either way, the logit of its ending, and the
+# log of the error that the network expects to make.
+REWARD, LAST_REWARD, BONUS, ENDING, DOUBT, MASKS = range(6)
+UNLIKELY = 1 / 8  # of the likeliest category's chance; less is taken for the network's own error
 
 
 class ResidualModel(NamedTuple):
     """A transition model as the compiled search takes it.
 
-    :param limits: ``[3, S + R]`` in float32: what multiplies each change and each part of the reward,
+    :param limits: ``[3, S + ENDING]`` in float32: what multiplies each change and each part of the reward,
         then the lowest and the highest that the result may be.
     :param fences: ``[2, S]`` in float32. A child with any number below the first row or above the second
         is a termination, whatever the logit says.
@@ -31,61 +36,129 @@ class ResidualModel(NamedTuple):
 
 
 def decode_all(
-    states: th.Tensor, heads: th.Tensor, limits: th.Tensor, fences: th.Tensor, one_hots: np.ndarray
+    states: th.Tensor,
+    heads: th.Tensor,
+    limits: th.Tensor,
+    fences: th.Tensor,
+    one_hots: np.ndarray,
+    noise: th.Tensor | None = None,
 ) -> Expansion:
-    """The children of ``states [K, S]``, from the network's ``heads [K, A, H]``."""
-    size, stop = states.shape[1], limits.shape[1]
-    scale, low, high = limits
-    outcomes = heads[..., :stop] * scale
+    """The children of ``states [K, S]``, from the network's ``heads [K, A, H]`` and any ``noise [K, S]``."""
+    size, (scale, low, high) = states.shape[1], limits
+    outcomes = heads[..., : size + ENDING] * scale
     outcomes[..., :size] += states[:, None]
-    children, rewards = outcomes.clamp_(low, high)[..., :size], outcomes[..., size:].sum(-1)
-    for start, end in one_hots:
-        run = children[..., start:end]
-        likeliest = run.argmax(-1, keepdim=True)
-        run.zero_().scatter_(-1, likeliest, 1.0)
-    logits = heads[..., stop]
+    children, (reward, last_reward, bonus) = outcomes.clamp_(low, high)[..., :size], outcomes[..., size:].unbind(-1)
+    logits = heads[..., size + ENDING]
     fenced_out = ((children < fences[0]) | (children > fences[1])).any(-1)
-    continues = th.sigmoid(-logits).masked_fill((logits > 0) | fenced_out, 0)
-    return Expansion(
-        children, rewards, continues, heads[..., stop + 1 :] > 0 if heads.shape[2] > stop + 1 else None
-    )
+    continues = th.sigmoid(-logits).masked_fill_((logits > 0) | fenced_out, 0)
+    means, children, sureness = children, children if noise is None else children + noise[:, None], None
+    for start, end in one_hots.tolist():
+        chances = means[..., start:end]
+        top, category = chances.max(-1, keepdim=True)
+        sums = chances.masked_fill(chances < UNLIKELY * top, 0).cumsum(-1)
+        sure = th.where(top > 0, 2 * top / sums[..., -1:] - 1, 0).clamp_(min=0)
+        if noise is not None:
+            quantile = noise[:, None, start, None]
+            is_drawn = (quantile > 0) & (top > 0)
+            category = th.where(is_drawn, (sums < quantile * sums[..., -1:]).sum(-1, keepdim=True), category)
+            sure = sure.masked_fill(is_drawn, 1)
+        sureness = sure[..., 0] if sureness is None else th.minimum(sureness, sure[..., 0])
+        children[..., start:end].zero_().scatter_(-1, category, 1.0)
+    masks = heads[..., size + MASKS :] > 0 if heads.shape[2] > size + MASKS else None
+    return Expansion(children, last_reward.lerp(reward, continues) + bonus, continues, masks, sureness, heads[..., size + DOUBT])
 
 
-@jit(inline="always")
+@kernel
 def decode_one(
-    model: ResidualModel, state: np.ndarray, head: np.ndarray, child: np.ndarray
-) -> tuple[float, float]:
-    """Write one child of :func:`decode_all`, and return its reward and its chance to continue."""
-    limits, size, stop = model.limits, len(state), model.limits.shape[1]
+    model: ResidualModel, state: np.ndarray, head: np.ndarray, noise: np.ndarray, child: np.ndarray
+) -> tuple[float, float, float]:
+    """Write one child of :func:`decode_all`, and return its reward, its chance to continue and its sureness.
+
+    :param noise: ``[S]``, or empty for none.
+    """
+    limits, fences, size = model.limits, model.fences, len(state)
+    ends = head[size + ENDING] > 0
     for i in range(size):
-        child[i] = min(max(state[i] + head[i] * limits[0, i], limits[1, i]), limits[2, i])
-    for run in range(len(model.one_hots)):
-        start, end = model.one_hots[run, 0], model.one_hots[run, 1]
-        likeliest = start
-        for i in range(start, end):
-            likeliest = i if child[i] > child[likeliest] else likeliest
-        for i in range(start, end):
-            child[i] = i == likeliest
-    reward = 0.0
-    for i in range(size, stop):
-        reward += min(max(head[i] * limits[0, i], limits[1, i]), limits[2, i])
-    ends = head[stop] > 0
-    for i in range(size):
-        ends |= (child[i] < model.fences[0, i]) | (child[i] > model.fences[1, i])
-    return reward, 0.0 if ends else 1 / (1 + np.exp(head[stop]))
+        child[i] = number = _limited(limits, i, state[i] + head[i] * limits[0, i])
+        ends |= (number < fences[0, i]) | (number > fences[1, i])
+    continues = np.float32(0) if ends else np.float32(1) / (np.float32(1) + np.exp(head[size + ENDING]))
+    reward = continues * _part(limits, head, size + REWARD) + _part(limits, head, size + BONUS)
+    reward += (np.float32(1) - continues) * _part(limits, head, size + LAST_REWARD)
+
+    for i in range(0 if len(model.one_hots) else len(noise)):
+        child[i] += noise[i]
+    sureness = _categorize(model.one_hots, noise, child) if len(model.one_hots) else 1.0
+    return reward, continues, sureness
+
+
+@jit(error_model="numpy", _nrt=False)
+def _categorize(one_hots: np.ndarray, noise: np.ndarray, child: np.ndarray) -> float:
+    """Pick each run's category, add the noise between the runs, and return the least sureness."""
+    sureness, done = 1.0, 0
+    for run in range(len(one_hots)):
+        start, end = one_hots[run, 0], one_hots[run, 1]
+        _add(child[done:start], noise[done:start])
+        sureness, done = min(sureness, _pick(child[start:end], noise[start] if len(noise) else np.float32(0))), end
+    _add(child[done:], noise[done:])
+    return sureness
+
+
+@kernel
+def _limited(limits: np.ndarray, column: int, number: float) -> float:
+    return min(max(number, limits[1, column]), limits[2, column])
+
+
+@kernel
+def _part(limits: np.ndarray, head: np.ndarray, column: int) -> float:
+    return _limited(limits, column, head[column] * limits[0, column])
+
+
+@kernel
+def _add(numbers: np.ndarray, noise: np.ndarray) -> None:
+    for i in range(len(noise)):
+        numbers[i] += noise[i]
+
+
+@kernel
+def _pick(chances: np.ndarray, quantile: float) -> float:
+    """Make ``chances`` one-hot, at the ``quantile`` or else at the likeliest, and return the sureness."""
+    category, total = 0, np.float32(0)
+    for i in range(len(chances)):
+        category = i if chances[i] > chances[category] else category
+    top, below = chances[category], 0
+    for i in range(len(chances)):
+        total += np.float32(0) if chances[i] < np.float32(UNLIKELY) * top else chances[i]
+        chances[i] = total
+    for i in range(len(chances)):
+        below += chances[i] < quantile * total
+    is_drawn = quantile > 0 and top > 0
+    for i in range(len(chances)):
+        chances[i] = i == (below if is_drawn else category)
+    return 1.0 if is_drawn else max(np.float32(2) * top / total - np.float32(1), 0.0) if top > 0 else 0.0
 
 
 @jit
 def compiled_step(
-    model: ResidualModel, states: np.ndarray, actions: np.ndarray, n_actions: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The children, rewards, chances to continue and mask logits, for ``states [K, S]`` and actions."""
+    model: ResidualModel, states: np.ndarray, actions: np.ndarray, noise: np.ndarray, n_actions: int
+) -> tuple[np.ndarray, ...]:
+    """For ``states [K, S]`` and ``actions [K, B]``: the children, rewards, chances to continue and heads.
+
+    :param noise: ``[K, S]``, or ``[K, 0]`` for none.
+    """
     heads = forward(model.net, states).reshape(len(states), n_actions, -1)
-    children = np.empty_like(states)
-    rewards, continues = np.empty(len(states), np.float32), np.empty(len(states), np.float32)
-    logits = np.empty((len(states), heads.shape[2] - model.limits.shape[1] - 1), np.float32)
-    for row, action in enumerate(actions):
-        rewards[row], continues[row] = decode_one(model, states[row], heads[row, action], children[row])
-        for i in range(logits.shape[1]):
-            logits[row, i] = heads[row, action, model.limits.shape[1] + 1 + i]
-    return children, rewards, continues, logits
+    children = np.empty((*actions.shape, states.shape[1]), np.float32)
+    rewards, continues = np.empty(actions.shape, np.float32), np.empty(actions.shape, np.float32)
+    _decode_chosen(model, states, heads, actions, noise, (children, rewards, continues))
+    return children, rewards, continues, heads
+
+
+@jit(error_model="numpy", _nrt=False)
+def _decode_chosen(
+    model: ResidualModel, states: np.ndarray, heads: np.ndarray, actions: np.ndarray, noise: np.ndarray, out: tuple
+) -> None:
+    children, rewards, continues = out
+    for row in range(len(actions)):
+        for column in range(actions.shape[1]):
+            rewards[row, column], continues[row, column], _ = decode_one(
+                model, states[row], heads[row, actions[row, column]], noise[row], children[row, column]
+            )

@@ -1,10 +1,13 @@
 """What the search is given and what it returns."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
+
+from sb3_treegen.nets import Array
 
 NODE_LIMIT = 10_000_000  # in one root's tree
 
@@ -17,15 +20,20 @@ class Expansion(NamedTuple):
     :param continues: ``[K, A]``, the chance that the episode goes on. A path stops at 0.
     :param masks: ``[K, A, A]``, the legal actions of each child, or None for all. A path stops at a
         child that has none.
+    :param sureness: ``[K, A]``, how sure each child's categories are, from 0 to 1, or None for 1.
+    :param doubts: ``[K, A]``, the log of the error that the model expects of each child, or None for no error.
     """
 
     children: th.Tensor
     rewards: th.Tensor
     continues: th.Tensor
     masks: th.Tensor | None = None
+    sureness: th.Tensor | None = None
+    doubts: th.Tensor | None = None
 
 
-Expand = Callable[[th.Tensor], Expansion]
+Expand = Callable[[th.Tensor, th.Tensor | None], Expansion]
+"""From states ``[K, S]``, and the noise ``[K, S]`` of their children or None."""
 Evaluate = Callable[[th.Tensor], th.Tensor]
 """From states ``[K, S]`` to their action values ``[K, A]``."""
 
@@ -33,8 +41,9 @@ Evaluate = Callable[[th.Tensor], th.Tensor]
 class Rule(NamedTuple):
     """How a tree is grown and backed up.
 
-    With ``w`` for the trust and ``c`` for the chance to continue, ``Q_1 = Q`` and
-    ``Q_d(s, a) = (1 - w) Q(s, a) + w (r + γ c max Q_{d-1}(s', .))``.
+    With ``c`` for the chance to continue, ``Q_1 = Q`` and
+    ``Q_d(s, a) = (1 - w) Q(s, a) + w (r + γ c max Q_{d-1}(s', .))``,
+    where ``w = trust * sureness / (1 + caution * exp(doubt))`` for that child.
 
     :param depth: The actions looked ahead: ``depth - 1`` model steps and one evaluation.
     :param beam_width: The nodes kept at a level, or None for all. The best node under each legal root
@@ -52,6 +61,7 @@ class Rule(NamedTuple):
     trust: float
     greedy: bool = False
     keep_leaves: bool = False
+    caution: float | None = None
 
 
 class Roots(NamedTuple):
@@ -59,15 +69,15 @@ class Roots(NamedTuple):
 
     :param states: ``[N, S]`` in float32, as is the noise.
     :param masks: ``[N, A]`` with a legal action in every row, or None for all.
-    :param noise: ``[N, D - 1, S]``, added to all of a root's nodes at each level below it, or None.
-        The caller draws it, so the search itself uses no random numbers.
+    :param noise: ``[N, D - 1, S]``, which the model gives to all of a root's nodes at each level below it,
+        or None. The caller draws it, so the search itself uses no random numbers.
     """
 
-    states: np.ndarray
-    masks: np.ndarray | None = None
-    noise: np.ndarray | None = None
+    states: Array
+    masks: Array | None = None
+    noise: Array | None = None
 
-    def take(self, rows: np.ndarray) -> "Roots":
+    def take(self, rows: np.ndarray | slice) -> "Roots":
         states, masks, noise = (None if x is None else x[rows] for x in self)
         assert states is not None
         return Roots(states, masks, noise)
@@ -112,26 +122,31 @@ class SearchResult(NamedTuple):
 
     :param action_values: ``[N, A]`` in float64, and minus infinity for an action not tried.
     :param actions: ``[N, D]``, the best path, and of equally good paths the first.
-    :param leaves: If the rule keeps them.
+    :param leaves: The :class:`Leaves`, if the rule keeps them.
     """
 
-    action_values: np.ndarray
-    actions: np.ndarray
-    leaves: Leaves | None = None
+    action_values: Array
+    actions: Array
+    leaves: Any = None
 
 
-def check_tree_size(rule: Rule, n_actions: int) -> None:
-    """Refuse a tree of more than ``NODE_LIMIT`` nodes, or a tenth of that if its leaves are kept."""
+def tree_size(rule: Rule, n_actions: int) -> int:
+    """The nodes of one tree. It refuses more than ``NODE_LIMIT``, or a tenth of that if leaves are kept."""
     limit = NODE_LIMIT // 10 if rule.keep_leaves else NODE_LIMIT
-    n_actions = 1 if rule.greedy else n_actions
+    return _count_nodes(rule.depth, rule.beam_width, 1 if rule.greedy else n_actions, limit)
+
+
+@cache
+def _count_nodes(depth: int, beam_width: int | None, n_actions: int, limit: int) -> int:
     kept = nodes = 1
-    for _ in range(rule.depth - 1):
+    for _ in range(depth - 1):
         kept *= n_actions
         nodes += kept
         if nodes > limit:
             raise ValueError(
-                f"depth={rule.depth} with {n_actions} actions and beam_width={rule.beam_width} makes a tree "
+                f"depth={depth} with {n_actions} actions and beam_width={beam_width} makes a tree "
                 f"of more than {limit:,} nodes. Set a beam_width such as 16, or lower the depth."
             )
-        if rule.beam_width is not None:
-            kept = min(kept, max(rule.beam_width, n_actions))
+        if beam_width is not None:
+            kept = min(kept, max(beam_width, n_actions))
+    return nodes

@@ -1,6 +1,7 @@
 """Gymnasium's spaces to and from scaled vectors and branch numbers."""
 
 from sb3_treegen.spaces.actions import ActionCodec, ActionGrid, only_legal
+from sb3_treegen.spaces.images import ImageExtractor, is_picture
 from sb3_treegen.spaces.normalized import Moments, Normalization, Normalized
 from sb3_treegen.spaces.observations import ObservationCodec, Observations
 from sb3_treegen.spaces.scales import REWARD_SIZE, STATE_RADIUS, Scales
@@ -11,6 +12,7 @@ __all__ = [
     "STATE_RADIUS",
     "ActionCodec",
     "ActionGrid",
+    "ImageExtractor",
     "Moments",
     "Normalization",
     "Normalized",
@@ -19,5 +21,6 @@ __all__ = [
     "Scales",
     "Statistics",
     "Summary",
+    "is_picture",
     "only_legal",
 ]

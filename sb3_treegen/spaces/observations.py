@@ -66,6 +66,15 @@ class ObservationCodec:
         is_small &= bool((np.abs(self.bounds[:, self.whole]) <= _EXACT_IN_FLOAT32).all())
         self.dtype = np.dtype("f4" if is_small else "f8") if self.is_dict else members[None].dtype
 
+    def check_fit_for_vectors(self) -> None:
+        for space, *_ in self.parts.values():
+            if is_image_space(space) and spaces.flatdim(space) > LARGEST_IMAGE:
+                raise ValueError(
+                    f"An image that is taken as a vector can have {LARGEST_IMAGE:,} numbers, and {space} has more. "
+                    'The tree algorithms\' "CnnPolicy" takes an image of any size, though not in a Dict. '
+                    "gymnasium.wrappers.ResizeObservation makes one smaller."
+                )
+
     def _by_column(self, flags: list[bool]) -> np.ndarray:
         return np.repeat(flags, [prod(part.space.shape) for part in self.parts.values()])
 
@@ -159,11 +168,6 @@ def _check_member(key: str | None, space: spaces.Space) -> None:
         raise ValueError(
             f"{name} must be a Box, Discrete, flat MultiDiscrete or MultiBinary, alone or in one Dict, not "
             f"{space}. Gymnasium's FlattenObservation makes a Box, and its FilterObservation drops a key."
-        )
-    if is_image_space(space) and spaces.flatdim(space) > LARGEST_IMAGE:
-        raise ValueError(
-            f"Images are taken as vectors, so they can have {LARGEST_IMAGE:,} numbers, and {space} has more. "
-            "gymnasium.wrappers.ResizeObservation makes them smaller."
         )
 
 

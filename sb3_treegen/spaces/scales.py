@@ -8,8 +8,9 @@ from sb3_treegen.spaces.statistics import Summary
 
 # A typical reward in the networks' units. Values are sums of many rewards, and come out near 1.
 REWARD_SIZE = 0.1
-# The range seen of each number in an observation is mapped to this distance on either side of 0.
+# The range seen of each number in an observation is mapped to twice this width, about its mean.
 STATE_RADIUS = 3.0
+_ZOOM = 3.0  # and to as many times more, where a few wild values would squeeze all the others
 _ROUNDING = 1e-6  # of a state in float32
 
 
@@ -28,11 +29,17 @@ class Scales(HostArrays):
 
     def fit(self, vectors: Summary, rewards: Summary) -> None:
         """Take new scales from the statistics of observation vectors and of rewards."""
-        extent = vectors.high - vectors.low
-        self.centre = np.where(self.codec.continuous, vectors.low + extent / 2, 0.0)
-        self.spread = np.where(self.codec.continuous & (extent > 0), extent / (2 * STATE_RADIUS), 1.0)
+        whole = (vectors.high - vectors.low) / (2 * STATE_RADIUS)
+        self.centre = np.where(self.codec.continuous, vectors.mean, 0.0)
+        self.spread = np.where(self.codec.continuous & (whole > 0), vectors.deviation.clip(whole / _ZOOM, whole), 1.0)
+        self.fit_reward_unit(rewards)
+
+    def fit_reward_unit(self, rewards: Summary) -> None:
         largest = max(-rewards.low.item(), rewards.high.item())  # sets the unit where rewards are sparse
         self.reward_unit.fill(max(rewards.rms.item() / REWARD_SIZE, largest) or 1.0)
+
+    def to_vectors(self, rows: np.ndarray) -> np.ndarray:
+        return self.codec.to_vectors(rows)
 
     def standardize(self, vectors: np.ndarray) -> np.ndarray:
         return (vectors - self.centre) / self.spread

@@ -1,64 +1,81 @@
-"""The general form of the whole agent, which is what runs on any device but the CPU."""
+"""What runs on a GPU, as far as a CPU can check it. `tests/test_cuda.py` has the rest."""
 
 import numpy as np
 import pytest
 import torch as th
-from stable_baselines3 import DQN, PPO
 from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from sb3_treegen import Planner, TreeGenA2C, TreeGenDQN
+from sb3_treegen import TreeGenA2C
 from sb3_treegen.a2c.gradient import set_policy_gradient
-from sb3_treegen.envs import mountain_car_dynamics
-from sb3_treegen.nets import Mlp
+from sb3_treegen.common.frames import Frames
+from sb3_treegen.common.updates import Updater
+from sb3_treegen.nets import Mlp, to_device
+from sb3_treegen.nets.arrays import each
 from sb3_treegen.search import Roots, Rule
-from tests.worlds import quick, stored
-
-ENVS = ["Acrobot-v1", "FrozenLake-v1"]
-ALGORITHMS = [TreeGenDQN, TreeGenA2C]
-needs_gpu = pytest.mark.skipif(not th.cuda.is_available(), reason="needs a GPU")
-
-
-def few_updates(env, **settings):
-    """So few that rounding has no time to make two runs part ways."""
-    return quick(env, trust=0.8, beam_width=4, learning_starts=60, **settings).learn(65)
+from tests.worlds import ALGORITHMS, DEVICE_WORLDS, assert_plans_alike, few_updates, quick
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("env", ENVS)
-def test_the_general_form_learns_what_the_compiled_one_does(env, algorithm, monkeypatch):
-    reference = few_updates(env, algorithm=algorithm)
+@pytest.mark.parametrize("world", DEVICE_WORLDS)
+def test_the_general_form_learns_what_the_compiled_one_does(world, algorithm, monkeypatch):
+    reference = few_updates(world, algorithm)
     assert reference.policy.search_form == "compiled"
-    observations = stored(reference).observations.squeeze()
-    expected = reference.plan(observations)
-    monkeypatch.setattr(Mlp, "compiled", lambda self: None)
-    model = few_updates(env, algorithm=algorithm)
-    assert model.policy.search_form == "general"
-    for got, wanted in zip(model.plan(observations), expected, strict=True):
-        np.testing.assert_allclose(got, wanted, atol=1e-3)
+    with monkeypatch.context() as patch:
+        patch.setattr(Mlp, "compiled", lambda self: None)
+        model = few_updates(world, algorithm)
+        assert model.policy.search_form == "general"
+    assert_plans_alike(model, reference)
 
 
-@pytest.mark.parametrize("env", ENVS)
-def test_no_tensor_strays_from_the_policys_device(env, monkeypatch):
+class NoHost(TorchDispatchMode):
+    """Refuses what a CUDA graph cannot hold: reading a tensor, and making one from the host's data."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        name, indices = function.__name__, args[1] if function.__name__.startswith("index") else ()
+        assert not name.startswith(("_local_scalar_dense", "nonzero", "masked_select", "equal")), name
+        assert not any(getattr(x, "dtype", None) == th.bool for x in indices or ()), name
+        # Assigning a number to a slice lifts it too, but fills without a copy.
+        assert not (name.startswith("lift_fresh") and args[0].dim()), name
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("world", DEVICE_WORLDS)
+def test_an_update_on_tensors_never_turns_to_the_host_and_learns_the_same(world, algorithm, monkeypatch):
+    def as_in_a_graph(self, learn, sizes):
+        def call(*inputs):
+            inputs = to_device(each(lambda x: np.array(x) if isinstance(x, float) else x, inputs), "cpu")
+            for name in ("limits", "fences"):
+                self.policy.dynamics.mirror(name, th.device("cpu"))
+            with monkeypatch.context() as patch, NoHost():
+                patch.setattr(th.Tensor, "numpy", None)
+                calls.append(learn(*inputs))
+            return calls[-1]
+
+        return call
+
+    reference, calls = few_updates(world, algorithm), []
+    monkeypatch.setattr(Updater, "_on_device", as_in_a_graph)
+    monkeypatch.setattr(Frames, "_has_room", lambda self, size: True)
+    assert_plans_alike(few_updates(world, algorithm), reference)
+    assert len(calls) >= 4
+
+
+@pytest.mark.parametrize("env", ["Acrobot-v1", "FrozenLake-v1"])
+def test_no_tensor_strays_from_the_policys_device(env):
     """Fake tensors hold no data, but refuse to mix devices as real ones do."""
-    policy, devices = quick(env).policy, set()
-
-    def numpy(tensor, force=False):
-        assert force
-        devices.add(tensor.device.type)
-        return np.zeros(tuple(tensor.shape))
-
-    monkeypatch.setattr(FakeTensor, "numpy", numpy)
+    policy = quick(env).policy
     size, n_actions = policy.scales.codec.size, policy.actions.n_branches
-    states = np.zeros((2, size), np.float32)
-    roots = Roots(states, np.ones((2, n_actions), bool), np.zeros((2, 3, size), np.float32))
+    roots = Roots(np.zeros((2, size), "f4"), np.ones((2, n_actions), bool), np.zeros((2, 3, size), "f4"))
     with FakeTensorMode():
         for net in (policy.q_net, policy.q_net_target, policy.dynamics.net):
             net.flat = th.nn.Parameter(th.empty(net.flat.shape, device="meta"), requires_grad=False)
+        roots = to_device(roots, "meta")
         for rule in (Rule(4, 4, 0.9, 0.5), Rule(4, None, 0.9, 0.5), Rule(4, 4, 0.9, 0.5, greedy=True)):
-            assert policy.search(roots, rule, policy.q_net).actions.shape == (2, 4)
-        policy.dynamics.step_all(states)
-        policy.q_net.infer(states)
-    assert devices == {"meta"}
+            actions = policy.search(roots, rule, policy.q_net).actions
+            assert (actions.shape, actions.device.type) == ((2, 4), "meta")
+        assert policy.dynamics.step_all(roots.states).children.device.type == "meta"
 
 
 def test_no_tensor_strays_from_the_actors_device(monkeypatch):
@@ -71,33 +88,3 @@ def test_no_tensor_strays_from_the_actors_device(monkeypatch):
         actor.log_sharpness = th.nn.Parameter(th.empty((), device="meta"))
         set_policy_gradient(actor, model._draws, np.ones(1, np.float32), ent_coef=0.1)
     assert [x.grad.device.type for x in actor.parameters()] == ["meta", "meta"]
-
-
-@needs_gpu
-@pytest.mark.parametrize("algorithm", [DQN, PPO])
-def test_a_planner_over_an_agent_on_cuda_plans_as_on_the_cpu(algorithm, tmp_path):
-    agent = algorithm("MlpPolicy", "MountainCar-v0", seed=0, device="cuda")
-    Planner(agent, dynamics=mountain_car_dynamics, rollout_steps=3).save(tmp_path / "planner")
-    on_gpu, on_cpu = (Planner.load(tmp_path / "planner", x).plan([-0.5, 0]) for x in ("cuda", "cpu"))
-    np.testing.assert_allclose(on_gpu.action_values, on_cpu.action_values, atol=1e-3)
-    assert Planner(agent).fit("MountainCar-v0", 100, 10).predict([-0.5, 0])[0] in range(3)
-
-
-@needs_gpu
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("env", ENVS)
-def test_cuda_learns_what_the_cpu_does_and_files_cross_over(env, algorithm, tmp_path):
-    on_gpu, on_cpu = (few_updates(env, algorithm=algorithm, device=x) for x in ("cuda", "cpu"))
-    assert on_gpu.policy.search_form == "general"
-    observations = stored(on_cpu).observations.squeeze()
-    expected = on_cpu.plan(observations).action_values
-    on_gpu.save(tmp_path / "gpu")
-    on_cpu.save(tmp_path / "cpu")
-    for model in (
-        on_gpu,
-        algorithm.load(tmp_path / "gpu"),
-        algorithm.load(tmp_path / "cpu", device="cuda"),
-    ):
-        np.testing.assert_allclose(model.plan(observations).action_values, expected, atol=1e-2)
-        model.set_env(on_cpu.get_env())
-        model.learn(70)

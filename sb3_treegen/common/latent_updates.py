@@ -1,0 +1,104 @@
+"""Updates of an encoder of images, together with the model and the Q-network over its states."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch as th
+
+from sb3_treegen.common.frames import Frames
+from sb3_treegen.common.latent_policy import LatentPolicy
+from sb3_treegen.common.replay import SequenceReplayBuffer
+from sb3_treegen.common.targets import Runs, q_targets
+from sb3_treegen.common.updates import MODEL_BATCH, Rates, Sizes, Updater
+from sb3_treegen.dynamics import Steps, collapse_penalty
+from sb3_treegen.nets import Array, Descent, Regression, approach, to_device, to_host
+from sb3_treegen.search import Rule
+
+_ENCODER_RATE = 0.5  # against Q's
+_CONSISTENCY, _SPREAD = 1.0, 0.1  # how hard the model's loss and the penalty pull on the states, against Q's
+
+
+class ImageLesson(NamedTuple):
+    """Sequences with no states yet, their images as :class:`Frames` names them, and their first masks."""
+
+    runs: Runs
+    frames: Array
+    next_masks: Array | None
+
+
+class LatentUpdater(Updater):
+    """The model learns the change to the slow encoder's next state, through which no gradient passes."""
+
+    policy: LatentPolicy
+    saved = *Updater.saved, "encoder_optimizer"
+
+    def __init__(self, policy: LatentPolicy, bonus: float) -> None:
+        super().__init__(policy, bonus)
+        self.encoder_optimizer, self._frames = policy.make_optimizer(policy.scales.net), Frames(policy.device)
+
+    def absorb(self, replay: SequenceReplayBuffer) -> np.ndarray:
+        fresh = super().absorb(replay)
+        self._frames.follow(replay, fresh)
+        return fresh
+
+    def _raise_fences(self, replay: SequenceReplayBuffer) -> None:
+        """A learned number has no threshold to find."""
+
+    def _optimizers(self) -> list[th.optim.Optimizer]:
+        return [*super()._optimizers(), self.encoder_optimizer]
+
+    def _is_one_graph(self) -> bool:
+        return self.policy.scales.fits_a_graph and super()._is_one_graph()
+
+    def _tensors(self) -> Iterator[th.Tensor]:
+        yield from (*super()._tensors(), *self.policy.scales.slow.parameters(), *self._frames.held)
+
+    def _draw(
+        self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rule: Rule
+    ) -> ImageLesson:
+        starts = rng.integers(replay.n_transitions, size=sizes.updates * sizes.batch_size * MODEL_BATCH)
+        indices, valid = replay.sequences(starts, sizes.n_steps)
+        steps = self.steps(replay, indices.ravel(), with_states=False)
+        runs = self._runs(replay, steps, indices, valid, sizes.n_steps)
+        return ImageLesson(runs, self._frames.name(indices), self._masks_after(replay, starts))
+
+    def _learn(self, sizes: Sizes, lesson: ImageLesson, rule: Rule, rates: Rates) -> tuple[Array, Array]:
+        policy, encoder, (runs, frames, next_masks) = self.policy, self.policy.scales, lesson
+        images, count = self._frames.fetch(frames), len(runs.returns)
+        states = encoder(images.flatten(0, 1), slow=True)
+        states = to_host(states) if isinstance(frames, np.ndarray) else states
+        steps = runs.steps._replace(states=states[:-count], next_states=states[count:])
+        for_model = policy.dynamics.regression(Steps(*(x[:count] for x in steps)), next_masks)
+        for_q = q_targets(policy, runs._replace(steps=steps), rule)
+
+        rates_of = rates.model, rates.q, _ENCODER_RATE * rates.q
+        descents = [Descent(*x, sizes.max_grad_norm) for x in zip(self._optimizers(), rates_of, strict=True)]
+        batches = (to_device(x, images.device).batches(sizes.updates) for x in (for_model, for_q))
+        losses = [self._descend(*x, descents) for x in zip(images[0].chunk(sizes.updates), *batches, strict=True)]
+        approach(policy.q_net_target, policy.q_net, rates.target)
+        approach(encoder.slow, encoder.net, rates.target)
+        model_loss, q_loss = th.stack(losses).mean(0)
+        return model_loss, q_loss
+
+    @th.enable_grad()
+    def _descend(
+        self, images: th.Tensor, for_model: Regression, for_q: Regression, descents: list[Descent]
+    ) -> th.Tensor:
+        """Each loss pulls on the states with a gradient of fixed length, whatever its own units."""
+        encoder, nets = self.policy.scales, (self.policy.dynamics.net, self.policy.q_net)
+        encoder.net.train()
+        states = encoder(images)
+        encoder.net.eval()
+        for descent in descents:
+            descent.optimizer.zero_grad()
+        losses, pull = [], 0.0
+        for net, (_, targets, weights), share in zip(nets, (for_model, for_q), (_CONSISTENCY, 1.0), strict=True):
+            inputs = states.detach().requires_grad_()
+            losses.append(net.loss(inputs, targets, weights))
+            losses[-1].backward()
+            pull = pull + share * inputs.grad / (inputs.grad.norm() + 1e-12)
+        ((states * pull).sum() + _SPREAD * collapse_penalty(states)).backward()
+        for descent in descents:
+            descent.step()
+        return th.stack(losses).detach()

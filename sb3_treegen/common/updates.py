@@ -1,0 +1,130 @@
+"""Updates of the model and of Q, drawn from replay on the host and made on the networks' device."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch as th
+
+from sb3_treegen.common.model_training import ModelTrainer
+from sb3_treegen.common.q_policy import QPolicy
+from sb3_treegen.common.replay import SequenceReplayBuffer
+from sb3_treegen.common.targets import Runs, q_targets, target_rule
+from sb3_treegen.dynamics import Steps
+from sb3_treegen.nets import Array, Descent, Graphs, Mlp, approach, is_plain_adam
+from sb3_treegen.search import Rule
+
+_MODEL_STEPS, MODEL_BATCH = 2, 2  # the model's gradient steps and their size, against Q's
+
+
+class Sizes(NamedTuple):
+    """How much one call learns: ``updates`` batches, with ``n_steps`` real steps in Q's targets."""
+
+    updates: int
+    batch_size: int
+    n_steps: int
+    max_grad_norm: float | None
+
+
+class Rates(NamedTuple):
+    """The two learning rates, and how far Q's target network and its mean move after all updates."""
+
+    model: float
+    q: float
+    target: float
+    mean: float
+
+
+class Lesson(NamedTuple):
+    """Sequences for Q, and transitions with the masks after them for the model, or None if it is not needed."""
+
+    runs: Runs
+    steps: Steps | None
+    next_masks: Array | None
+
+
+class Updater(ModelTrainer):
+    """Makes a few updates at a time, whose targets are found at once. On a GPU they are one graph."""
+
+    policy: QPolicy
+
+    def __init__(self, policy: QPolicy, bonus: float) -> None:
+        super().__init__(policy, bonus)
+        self._graphs = Graphs()
+
+    def update(
+        self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rates: Rates
+    ) -> tuple[float | None, float]:
+        """Return the mean losses of the model, if it was trained, and of Q."""
+        policy, rule = self.policy, target_rule(self.policy.learning_rule)
+        learn = self._on_device(partial(self._learn, sizes), sizes)
+        model_loss, q_loss = learn(self._draw(replay, rng, sizes, rule), rule, rates)
+        policy.optimizer.param_groups[0]["lr"], self.optimizer.param_groups[0]["lr"] = rates.q, rates.model
+        return None if model_loss is None else float(model_loss), float(q_loss)
+
+    def _on_device(self, learn: Callable[..., Any], sizes: Sizes) -> Callable[..., Any]:
+        flat = self.policy.q_net.flat
+        if not (flat.is_cuda and self._is_one_graph()):
+            return learn
+        self.policy.dynamics.refresh_mirrors()
+        return partial(self._graphs.call, (sizes, *(x.data_ptr() for x in self._tensors())), flat.device, learn)
+
+    def _optimizers(self) -> list[th.optim.Optimizer]:
+        return [self.optimizer, self.policy.optimizer]
+
+    def _is_one_graph(self) -> bool:
+        """A user's own code might wait for the GPU, or do what a replay would not repeat."""
+        policy = self.policy
+        is_ours = policy.model is policy.dynamics and type(policy.q_net) is Mlp
+        return is_ours and all(map(is_plain_adam, self._optimizers()))
+
+    def _tensors(self) -> Iterator[th.Tensor]:
+        """All that a graph reads in place. Loading an optimizer's state replaces it."""
+        yield from (x.flat for x in (self.policy.q_net_target, self.policy.q_net_mean) if x)
+        for optimizer in self._optimizers():
+            for parameter in optimizer.param_groups[0]["params"]:
+                yield parameter
+                yield from optimizer.state.get(parameter, {}).values()
+
+    def _draw(self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rule: Rule) -> Lesson:
+        policy, rows = self.policy, sizes.updates * sizes.batch_size
+        indices = rng.integers(replay.n_transitions, size=_MODEL_STEPS * MODEL_BATCH * rows)
+        runs = self.runs(replay, indices[:rows], sizes.n_steps, rule, rng)
+        if policy.knows_dynamics and not (self.novelty.bonus or policy.masked):
+            return Lesson(runs, None, None)
+        return Lesson(runs, self.steps(replay, indices), self._masks_after(replay, indices))
+
+    def runs(
+        self, replay: SequenceReplayBuffer, starts: np.ndarray, n_steps: int, rule: Rule, rng: np.random.Generator
+    ) -> Runs:
+        """The sequences from ``starts [N]``, as long as a :func:`target_rule` has use for."""
+        indices, valid = replay.sequences(starts, n_steps + rule.depth - 1)
+        steps, quantiles = self.steps(replay, indices.ravel()), None
+        if len(runs := self.policy.dynamics.one_hots):
+            quantiles = np.zeros((*valid.T.shape, steps.states.shape[1]), np.float32)
+            quantiles[..., runs[:, 0]] = 1 - rng.random((*valid.T.shape, len(runs)))
+        return self._runs(replay, steps, indices, valid, n_steps)._replace(quantiles=quantiles)
+
+    def _runs(
+        self, replay: SequenceReplayBuffer, steps: Steps, indices: np.ndarray, valid: np.ndarray, n_steps: int
+    ) -> Runs:
+        """Past its end a sequence repeats its last step, which is then paid no more."""
+        gamma, is_paid = self.policy.rule.gamma, valid[:n_steps]
+        returns = gamma ** np.arange(n_steps) @ (self.earned(steps).reshape(valid.shape)[:n_steps] * is_paid)
+        discounts = gamma ** is_paid.sum(0) * ~steps.terminations.reshape(valid.shape)[n_steps - 1]
+        return Runs(steps, valid, n_steps, returns, discounts, self.legal_after(replay, indices[n_steps - 1]))
+
+    def _learn(self, sizes: Sizes, lesson: Any, rule: Rule, rates: Rates) -> tuple[Array | None, Array]:
+        """It takes arrays or, within a graph, tensors."""
+        policy, dynamics, model_loss = self.policy, self.policy.dynamics, None
+        if lesson.steps is not None:
+            descent = Descent(self.optimizer, rates.model, sizes.max_grad_norm)
+            regression = dynamics.regression(lesson.steps, lesson.next_masks)
+            model_loss = dynamics.net.fit(regression, _MODEL_STEPS * sizes.updates, descent)
+        descent = Descent(policy.optimizer, rates.q, sizes.max_grad_norm)
+        q_loss = policy.q_net.fit(q_targets(policy, lesson.runs, rule), sizes.updates, descent)
+        approach(policy.q_net_target, policy.q_net, rates.target)
+        if policy.q_net_mean:
+            approach(policy.q_net_mean, policy.q_net, rates.mean)
+        return model_loss, q_loss
