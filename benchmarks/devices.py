@@ -41,7 +41,9 @@ def main() -> None:
     for name, make_env, policy, device in worlds:
         extractor = {"features_extractor_class": ImageExtractor} if policy == "CnnPolicy" else {}
         stock = partial(DQN, exploration_initial_eps=0.05, policy_kwargs=extractor)
-        agents = (cls(policy, make_env(), buffer_size=50_000, seed=0, device=device) for cls in (TreeGenDQN, stock))
+        agents = (
+            cls(policy, make_env(), buffer_size=50_000, seed=0, device=device) for cls in (TreeGenDQN, stock)
+        )
         rows.append((name, device, *(f"{steps_a_second(x, 2_500):,.0f}" for x in agents)))
     print(markdown(rows))
 

@@ -33,7 +33,9 @@ def mean_return(model: PolicyPredictor, envs: list[gym.Env], normalizer: VecNorm
         batch = np.array(list(running.values()))
         seen = normalizer.normalize_obs(batch) if normalizer else batch
         cells, places = np.unique(seen, return_inverse=True) if seen.ndim == 1 else (seen, slice(None))
-        for env, action in zip(list(running), model.predict(cells, deterministic=True)[0][places], strict=True):
+        for env, action in zip(
+            list(running), model.predict(cells, deterministic=True)[0][places], strict=True
+        ):
             running[env], reward, terminated, truncated, _ = env.step(action)
             total += float(reward)
             if terminated or truncated:

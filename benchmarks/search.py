@@ -25,7 +25,9 @@ SIZE, NET_ARCH, GAMMA, TRUST = 6, [32, 64, 32], 0.99, 0.9
 class Tree:
     """One search through untrained networks, in which no path ends."""
 
-    def __init__(self, envs: int, n_actions: int, depth: int, beam: int | None = None, device: str = "cpu") -> None:
+    def __init__(
+        self, envs: int, n_actions: int, depth: int, beam: int | None = None, device: str = "cpu"
+    ) -> None:
         th.manual_seed(0)
         space = spaces.Box(-9, 9, (SIZE,))
         self.policy = MlpPolicy(space, spaces.Discrete(n_actions), lambda _: 0, net_arch=NET_ARCH).to(device)
@@ -51,8 +53,8 @@ class Tree:
 
     def under_jax(self) -> Callable[[], np.ndarray]:
         """The same full tree under ``jax.jit``, from the host to the host. It finds values, but no path."""
-        import jax  # noqa: PLC0415
-        from jax import numpy as jnp  # noqa: PLC0415
+        import jax
+        from jax import numpy as jnp
 
         def weights(net: Mlp) -> list:
             return [[jnp.asarray(x.numpy(force=True)) for x in layer] for layer in net.layers()]
@@ -91,7 +93,9 @@ def peers() -> list[tuple]:
     rows: list[tuple] = [("actions, depth", "nodes", "ours", "eager torch", "jax.jit", "ours against sgemm")]
     for n_actions, depth in (2, 3), (2, 5), (3, 5), (2, 10), (3, 10), (3, 13):
         tree = Tree(1, n_actions, depth)
-        *times, sgemm = microseconds([tree.ours, tree.eager, tree.under_jax(), lambda: square @ square], rounds=5)
+        *times, sgemm = microseconds(
+            [tree.ours, tree.eager, tree.under_jax(), lambda: square @ square], rounds=5
+        )
         share, nodes = tree.flops() / times[0] / (2 * 1024**3 / sgemm), tree_size(tree.rule, n_actions)
         rows.append((f"{n_actions}, {depth}", f"{nodes:,}", *(f"{x:,.0f}" for x in times), f"{share:.0%}"))
     return rows

@@ -31,7 +31,10 @@ class _Notice(event.Listener):
     def on_start(self, event: event.Event) -> None:
         if not self.is_given and event.data["dispatcher"].py_func.__module__.startswith(f"{__package__}."):
             self.is_given = True
-            print("sb3_treegen is compiling its kernels, in up to 20 seconds. Later runs reuse them.", file=sys.stderr)
+            print(
+                "sb3_treegen is compiling its kernels, in up to 20 seconds. Later runs reuse them.",
+                file=sys.stderr,
+            )
 
     def on_end(self, event: event.Event) -> None:
         pass

@@ -33,14 +33,18 @@ def test_a_graph_takes_new_arrays_and_floats_and_a_new_shape_gets_its_own(replay
     cache, rng = Graphs(), np.random.default_rng(0)
     for size in [3] * 4 + [4] * 4 + [5] * 4 + [3] * 4:
         x, scale = rng.normal(size=size), rng.normal()
-        result = cache.call("key", th.device("cuda"), lambda x, rest: (x * rest[0] + rest[1], None), x, (scale, 2))
+        result = cache.call(
+            "key", th.device("cuda"), lambda x, rest: (x * rest[0] + rest[1], None), x, (scale, 2)
+        )
         np.testing.assert_allclose(result[0], x * scale + 2)
     assert len(replays) == 8
 
 
 @pytest.mark.parametrize("world", ["vectors", "cells", "masks"])
 @pytest.mark.parametrize("beam_width", [None, 2, 4])
-def test_a_search_as_a_graph_follows_the_model_and_equals_the_compiled_one(world, beam_width, replays, monkeypatch):
+def test_a_search_as_a_graph_follows_the_model_and_equals_the_compiled_one(
+    world, beam_width, replays, monkeypatch
+):
     policy, rng = few_updates(world, TreeGenDQN, device="cuda").policy, np.random.default_rng(0)
     replays.clear()
     for turn in range(5):
@@ -106,7 +110,9 @@ def test_what_users_bring_trains_on_cuda(algorithm, env, settings, tmp_path):
     model.save(tmp_path / "agent")
     values = algorithm.load(tmp_path / "agent").plan(stored(model).observations).action_values
     assert model._n_updates
-    np.testing.assert_allclose(model.plan(stored(model).observations).action_values, values, rtol=0.05, atol=0.05)
+    np.testing.assert_allclose(
+        model.plan(stored(model).observations).action_values, values, rtol=0.05, atol=0.05
+    )
 
 
 def test_haar_sarsa_on_cuda_is_the_cpus(tmp_path):

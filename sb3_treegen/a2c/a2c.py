@@ -69,14 +69,14 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
     :param action_grid: For Box actions, how many evenly spaced values each dimension takes; None is 3. Or
         a list of the actions to choose among, for a MultiDiscrete or MultiBinary too.
     :param replay_ratio: Updates of the model and the critic for each transition. More take longer, and need
-        fewer env steps.
+        fewer env steps. None is 1, or 0.25 for a ``CnnPolicy``.
     :param exploration_bonus: What a wholly new state earns at first, in typical rewards. For Discrete
         observations the agent walks to untried actions instead. 0 switches off either.
     :param buffer_size: Transitions kept to train the model and the critic. None is 1,000,000, or as many as
         fit in 4 GB.
     :param learning_starts: Transitions in that buffer before they train. An untrained agent acts at random
         until then.
-    :param batch_size: Transitions in one of their gradient steps.
+    :param batch_size: Transitions in one gradient step of the critic. The model's have twice as many.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
@@ -120,7 +120,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         dynamics: Function | None = None,
         outcome: Function | None = None,
         action_grid: ActionGrid = None,
-        replay_ratio: float = 1.0,
+        replay_ratio: float | None = None,
         exploration_bonus: float = 2.0,
         buffer_size: int | None = None,
         learning_starts: int = 100,
@@ -158,7 +158,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         self.normalize_advantage, self.exploration_bonus = normalize_advantage, exploration_bonus
         self.depth, self.beam_width, self.trust, self.replan_every = depth, beam_width, trust, replan_every
         self.buffer_size, self.learning_starts = buffer_size, learning_starts  # type: ignore[assignment]
-        self.batch_size, self.replay_ratio = batch_size, replay_ratio
+        self.batch_size, self.replay_ratio = batch_size, replay_ratio  # type: ignore[assignment]
         if _init_setup_model:
             self.dynamics, self.outcome, self.action_grid = dynamics, outcome, action_grid
             self._mark_as_new()
@@ -284,7 +284,8 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         )
 
     def _critic(self, updates: int) -> Critic:
-        return Critic("train/value_loss", 1, self.vf_coef / _USUAL_VF_COEF, self._slow_share(updates))
+        n_steps = self.model_trainer.usual_n_steps
+        return Critic("train/value_loss", n_steps, self.vf_coef / _USUAL_VF_COEF, self._slow_share(updates))
 
     def dump_logs(self, iteration: int = 0) -> None:
         self._record_model()

@@ -58,6 +58,11 @@ class TreeGenA2CPolicy(QPolicy):
         self.actor_optimizer = self.make_optimizer(self.actor)
         self.rng = np.random.default_rng()
 
+    @property
+    def exploring_rule(self) -> Rule:
+        """The gradient must be that of the policy that is used."""
+        return self.rule
+
     def _grow(self, roots: Roots, rule: Rule) -> tuple[SearchResult, Trees]:
         result = self.search(roots, rule._replace(keep_leaves=True), self.q_net)
         assert result.leaves

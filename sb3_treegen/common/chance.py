@@ -4,11 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sb3_treegen.dynamics import Dynamics
+from sb3_treegen.dynamics import Dynamics, LearnedDynamics, Outcomes
 from sb3_treegen.search import Roots, Rule, SearchResult
 
 SCENARIOS = 12
 _GOLDEN = (5**0.5 - 1) / 2
+
+
+def has_chances(model: Dynamics) -> bool:
+    return isinstance(model, LearnedDynamics) and len(model.one_hots) > 0
+
+
+def likely_outcomes(model: Dynamics, states: np.ndarray, actions: np.ndarray) -> Outcomes:
+    """Equally many equally likely outcomes of each of ``N`` steps, one step's after another's."""
+    if not has_chances(model):
+        return model.step(states, actions)
+    outcomes = model.step_all(states.repeat(SCENARIOS, 0), _quantiles(model.one_hots, *states.shape))
+    taken = np.arange(len(states) * SCENARIOS), actions.repeat(SCENARIOS)
+    return Outcomes(*(x[taken] for x in outcomes if x is not None))
 
 
 def expected_search(
@@ -20,7 +33,7 @@ def expected_search(
     search that knew the later ones would pick its actions with hindsight. The path is the likeliest one.
     """
     count, size = roots.states.shape
-    quantiles = np.tile(_quantiles(model.one_hots, size), (count, 1))
+    quantiles = _quantiles(model.one_hots, count, size)
     each = roots.take(np.arange(count).repeat(SCENARIOS))
     children = model.step_all(each.states, quantiles).children.reshape(count, SCENARIOS, -1)
     is_open = (children != children[:, :1]).any((1, 2))
@@ -37,9 +50,9 @@ def expected_search(
     return result
 
 
-def _quantiles(one_hots: np.ndarray, size: int) -> np.ndarray:
-    """``[SCENARIOS, S]``. Each run has the same quantiles, in an order of its own."""
+def _quantiles(one_hots: np.ndarray, count: int, size: int) -> np.ndarray:
+    """``[count * SCENARIOS, size]``. Each run has the same quantiles, in an order of its own."""
     quantiles, runs = np.zeros((SCENARIOS, size), np.float32), np.arange(len(one_hots))
     order = (np.outer(np.arange(SCENARIOS), runs + 1) * _GOLDEN + runs * _GOLDEN) % 1
     quantiles[:, one_hots[:, 0]] = (order.argsort(0).argsort(0) + 0.5) / SCENARIOS
-    return quantiles
+    return np.tile(quantiles, (count, 1))

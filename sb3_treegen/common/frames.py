@@ -38,13 +38,15 @@ class Frames:
         return self._device.type == "cuda" and size < th.cuda.mem_get_info(self._device)[0] / 2
 
     def name(self, indices: np.ndarray) -> np.ndarray:
-        """What :meth:`fetch` needs for the sequences at ``indices [L, N]``."""
+        """What :meth:`fetch` needs for the transitions at ``indices [L, N]``."""
         assert self._replay
         if self.held:
             return indices
-        return np.stack([self._replay.observations_at(indices[0]), *map(self._replay.observations_after, indices)])
+        return np.stack(
+            [self._replay.observations_at(indices[0]), *map(self._replay.observations_after, indices)]
+        )
 
     def fetch(self, name: Array) -> th.Tensor:
-        """``[L + 1, N, ...]``: each sequence's first image, and then the one after each of its steps."""
+        """``[L + 1, N, ...]``: the images before the first row of transitions, and those after each row."""
         name = th.as_tensor(name, device=self._device)
         return th.cat([self.held[0][name[:1]], self.held[1][name]]) if self.held else name

@@ -36,7 +36,9 @@ class LatentPolicy(QPolicy):
         if not isinstance(observation_space, spaces.Box):
             raise ValueError(f"A CnnPolicy takes images, and the observation space is {observation_space}.")
         self.latent_dim = check_count("latent_dim", latent_dim)
-        super().__init__(observation_space, *args, features_extractor_class=features_extractor_class, **kwargs)
+        super().__init__(
+            observation_space, *args, features_extractor_class=features_extractor_class, **kwargs
+        )
 
     def _make_scales(self) -> Encoder:
         is_bytes = self.normalize_images and is_image_space(self.observation_space)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch as th
+from torch import nn
 
 from sb3_treegen.common.frames import Frames
 from sb3_treegen.common.latent_policy import LatentPolicy
@@ -12,11 +13,12 @@ from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.common.targets import Runs, q_targets
 from sb3_treegen.common.updates import MODEL_BATCH, Rates, Sizes, Updater
 from sb3_treegen.dynamics import Steps, collapse_penalty
-from sb3_treegen.nets import Array, Descent, Regression, approach, to_device, to_host
+from sb3_treegen.nets import Array, Descent, Regression, to_device, to_host
 from sb3_treegen.search import Rule
 
-_ENCODER_RATE = 0.5  # against Q's
-_CONSISTENCY, _SPREAD = 1.0, 0.1  # how hard the model's loss and the penalty pull on the states, against Q's
+_VALUE = 0
+_ENCODER_RATE = 1.0  # against Q's
+_CONSISTENCY, _SPREAD = 0.3, 1.0  # how hard the model's loss and the penalty pull on the states, against Q's
 
 
 class ImageLesson(NamedTuple):
@@ -32,6 +34,7 @@ class LatentUpdater(Updater):
 
     policy: LatentPolicy
     saved = *Updater.saved, "encoder_optimizer"
+    usual_ratio, usual_n_steps = 0.25, 5  # an update costs far more, and the model carries a value less far
 
     def __init__(self, policy: LatentPolicy, bonus: float) -> None:
         super().__init__(policy, bonus)
@@ -51,8 +54,11 @@ class LatentUpdater(Updater):
     def _is_one_graph(self) -> bool:
         return self.policy.scales.fits_a_graph and super()._is_one_graph()
 
+    def _followers(self) -> list[tuple[nn.Module, nn.Module, str]]:
+        return [*super()._followers(), (self.policy.scales.slow, self.policy.scales.net, "target")]
+
     def _tensors(self) -> Iterator[th.Tensor]:
-        yield from (*super()._tensors(), *self.policy.scales.slow.parameters(), *self._frames.held)
+        yield from (*super()._tensors(), *self._frames.held)
 
     def _draw(
         self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rule: Rule
@@ -61,42 +67,67 @@ class LatentUpdater(Updater):
         indices, valid = replay.sequences(starts, sizes.n_steps)
         steps = self.steps(replay, indices.ravel(), with_states=False)
         runs = self._runs(replay, steps, indices, valid, sizes.n_steps)
-        return ImageLesson(runs, self._frames.name(indices), self._masks_after(replay, starts))
+        firsts = Steps(*(x if x is None else x[: len(starts)] for x in steps))
+        frames = self._frames.name(indices[[0, -1]] if sizes.n_steps > 1 else indices)
+        return ImageLesson(
+            runs._replace(steps=firsts, valid=valid[:1]), frames, self._masks_after(replay, starts)
+        )
 
     def _learn(self, sizes: Sizes, lesson: ImageLesson, rule: Rule, rates: Rates) -> tuple[Array, Array]:
         policy, encoder, (runs, frames, next_masks) = self.policy, self.policy.scales, lesson
         images, count = self._frames.fetch(frames), len(runs.returns)
         states = encoder(images.flatten(0, 1), slow=True)
         states = to_host(states) if isinstance(frames, np.ndarray) else states
-        steps = runs.steps._replace(states=states[:-count], next_states=states[count:])
-        for_model = policy.dynamics.regression(Steps(*(x[:count] for x in steps)), next_masks)
-        for_q = q_targets(policy, runs._replace(steps=steps), rule)
+        steps = runs.steps._replace(states=states[:count], next_states=states[count : 2 * count])
+        for_model = policy.dynamics.regression(steps, next_masks)
+        for_q = q_targets(policy, runs._replace(steps=steps, outcomes=states[-count:]), rule)
 
         rates_of = rates.model, rates.q, _ENCODER_RATE * rates.q
         descents = [Descent(*x, sizes.max_grad_norm) for x in zip(self._optimizers(), rates_of, strict=True)]
         batches = (to_device(x, images.device).batches(sizes.updates) for x in (for_model, for_q))
-        losses = [self._descend(*x, descents) for x in zip(images[0].chunk(sizes.updates), *batches, strict=True)]
-        approach(policy.q_net_target, policy.q_net, rates.target)
-        approach(encoder.slow, encoder.net, rates.target)
+        losses = [
+            self._descend(*x, descents) for x in zip(images[0].chunk(sizes.updates), *batches, strict=True)
+        ]
+        self._follow(rates)
         model_loss, q_loss = th.stack(losses).mean(0)
         return model_loss, q_loss
+
+    def _value_loss(self, states: th.Tensor, for_model: Regression) -> th.Tensor:
+        dynamics, q_net = self.policy.dynamics, self.policy.q_net_target
+        size, shape = dynamics.size, (len(states), dynamics.n_actions, -1)
+        goes_on = for_model.weights.view(shape)[..., size, None]
+        scale = dynamics.mirror("limits", states.device)[0, :size]
+        guess, real = (
+            (x.view(shape)[..., :size] * goes_on).sum(1) * scale + for_model.inputs
+            for x in (dynamics.learner(states), for_model.targets)
+        )
+        wanted = q_net(real)
+        return (
+            _VALUE
+            * (q_net(guess) - wanted).square().mean()
+            / ((wanted - q_net(for_model.inputs)).square().mean() + 1e-8)
+        )
 
     @th.enable_grad()
     def _descend(
         self, images: th.Tensor, for_model: Regression, for_q: Regression, descents: list[Descent]
     ) -> th.Tensor:
         """Each loss pulls on the states with a gradient of fixed length, whatever its own units."""
-        encoder, nets = self.policy.scales, (self.policy.dynamics.net, self.policy.q_net)
+        encoder, nets = self.policy.scales, (self.policy.dynamics.learner, self.policy.q_net)
         encoder.net.train()
         states = encoder(images)
         encoder.net.eval()
         for descent in descents:
             descent.optimizer.zero_grad()
         losses, pull = [], 0.0
-        for net, (_, targets, weights), share in zip(nets, (for_model, for_q), (_CONSISTENCY, 1.0), strict=True):
+        for net, (_, targets, weights), share in zip(
+            nets, (for_model, for_q), (_CONSISTENCY, 1.0), strict=True
+        ):
             inputs = states.detach().requires_grad_()
             losses.append(net.loss(inputs, targets, weights))
-            losses[-1].backward()
+            (
+                losses[-1] + (self._value_loss(inputs, for_model) if _VALUE and net is nets[0] else 0)
+            ).backward()
             pull = pull + share * inputs.grad / (inputs.grad.norm() + 1e-12)
         ((states * pull).sum() + _SPREAD * collapse_penalty(states)).backward()
         for descent in descents:

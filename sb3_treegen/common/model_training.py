@@ -9,7 +9,7 @@ from sb3_treegen.common.novelty import Novelty
 from sb3_treegen.common.policies import TreePolicy
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.dynamics import Steps, find_fences
-from sb3_treegen.nets import Descent
+from sb3_treegen.nets import Descent, approach
 from sb3_treegen.spaces import Statistics
 
 _OUTGROWN = 1.25  # a range that has grown by this factor is rescaled at once
@@ -32,9 +32,14 @@ class ModelTrainer:
         # Of observation vectors, their changes, all rewards, those that an episode outlasts, and last ones.
         self.statistics = Statistics(2 * size + 3)
         self.novelty = Novelty(size, bonus)
-        self.optimizer = policy.make_optimizer(policy.dynamics)
+        self.optimizer = policy.make_optimizer(policy.dynamics.learner)
         self._replay: SequenceReplayBuffer | None = None
         self._rescale_at, self._widest = 0, np.zeros(1)
+
+    @property
+    def age(self) -> int:
+        """The transitions taken in so far."""
+        return int(self.statistics.counts[0])
 
     def has_absorbed(self, replay: SequenceReplayBuffer) -> bool:
         return replay is self._replay
@@ -44,7 +49,12 @@ class ModelTrainer:
 
         :return: The indices of the transitions added.
         """
-        fresh, statistics, scales, novelty = replay.take_fresh(), self.statistics, self.policy.scales, self.novelty
+        fresh, statistics, scales, novelty = (
+            replay.take_fresh(),
+            self.statistics,
+            self.policy.scales,
+            self.novelty,
+        )
         is_new, self._replay = not self.has_absorbed(replay), replay
         unseen = replay.latest(replay.size()) if is_new else fresh
         for batch in replay.chunks(unseen):
@@ -62,7 +72,7 @@ class ModelTrainer:
             is_new |= novelty.is_fading
 
         # Rescaling reads the whole buffer: hence ever longer intervals.
-        extents, count = statistics.high - statistics.low, int(statistics.counts[0])
+        extents, count = statistics.high - statistics.low, self.age
         if is_new or count >= self._rescale_at or (extents > self._widest).any():
             self._rescale_at, self._widest = count + max(25, count // 20), extents * _OUTGROWN
             self._rescale(replay)
@@ -132,7 +142,8 @@ class ModelTrainer:
         """One gradient step on the transitions at ``indices``."""
         dynamics = self.policy.dynamics
         regression = dynamics.regression(self.steps(replay, indices), self._masks_after(replay, indices))
-        dynamics.net.fit(regression, 1, Descent(self.optimizer, learning_rate))
+        dynamics.learner.fit(regression, 1, Descent(self.optimizer, learning_rate))
+        approach(dynamics.net, dynamics.learner, 1.0)
 
     def errors_by_depth(self, replay: SequenceReplayBuffer, starts: np.ndarray, depth: int) -> list[float]:
         """The error after 1 to ``depth`` steps along real sequences, as a share of the real change.

@@ -84,14 +84,21 @@ def _encoding(size: int) -> Encoding:
     """As few trees as have digits for all dimensions. No coarse cell has its edge at the centre."""
     n_trees = -(-size // (DIGITS // _LAST_ROUND))
     dims = np.resize(np.arange(size), (n_trees, -(-size // n_trees)))
-    scales, offsets = np.full(dims.shape, 1 / (4 * STATE_RADIUS)), np.full(dims.shape, 0.5 + 0.5**_FIRST_ROUND / 3)
+    scales, offsets = (
+        np.full(dims.shape, 1 / (4 * STATE_RADIUS)),
+        np.full(dims.shape, 0.5 + 0.5**_FIRST_ROUND / 3),
+    )
     return Encoding(unit_frame(size), dims, scales, offsets, _LAST_ROUND * dims.shape[1], False)
 
 
 @jit
 def _novelties(counts: np.ndarray, encoding: Encoding, states: np.ndarray, visits: int) -> np.ndarray:
     n_trees, size = encoding.dims.shape
-    novelties, position, keys = np.zeros(len(states), np.float32), np.empty(states.shape[1]), np.empty(n_trees, np.int64)
+    novelties, position, keys = (
+        np.zeros(len(states), np.float32),
+        np.empty(states.shape[1]),
+        np.empty(n_trees, np.int64),
+    )
     for row in range(len(states)):
         encode(encoding, states[row], position, keys)
         for tree in range(n_trees):

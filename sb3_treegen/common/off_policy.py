@@ -73,8 +73,11 @@ class SequenceAlgorithm(ReplayAlgorithm, OffPolicyAlgorithm):
         assert self.env is not None
         assert isinstance(self.train_freq, TrainFreq)
         while self.num_timesteps < total_timesteps:
+            length, left = self.train_freq, -((self.num_timesteps - total_timesteps) // self.n_envs)
+            if length.unit == TrainFrequencyUnit.STEP and left < length.frequency:
+                length = length._replace(frequency=left)  # unlike SB3, spend no step past the budget
             rollout = self.collect_rollouts(
-                self.env, callback, self.train_freq, self.replay_buffer, log_interval=log_interval
+                self.env, callback, length, self.replay_buffer, log_interval=log_interval
             )
             if not rollout.continue_training:
                 break

@@ -1,6 +1,6 @@
 """A policy that acts by searching a tree of futures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from sb3_treegen.checks import check_count, check_number
+from sb3_treegen.common.migration import migrated_policy
 from sb3_treegen.common.plans import Plan, imagine
 from sb3_treegen.common.raw_policy import RawPolicy
+from sb3_treegen.common.searching import ActionValues, Searcher
 from sb3_treegen.common.trust import TrustMeter
 from sb3_treegen.dynamics import Dynamics, Function, KnownDynamics, KnownOutcome, LearnedDynamics
-from sb3_treegen.common.searching import ActionValues, Searcher
+from sb3_treegen.nets import Mlp
 from sb3_treegen.search import Roots, Rule, SearchResult, tree_size
 from sb3_treegen.spaces import Observations, Scales
 
@@ -22,7 +24,7 @@ Trust = float | Literal["auto"]
 Choose = Callable[[Roots, Rule, np.ndarray], SearchResult]
 """Picks a path from each root. It is also told whose roots they are, ``[N]``."""
 
-_CAUTION = 0.3
+_CAUTION, _BOLDNESS = 0.3, 4
 FUNCTIONS = ("dynamics", "outcome")
 SEARCH_SETTINGS = ("depth", "beam_width", "gamma", "trust", "replan_every", *FUNCTIONS)
 
@@ -34,6 +36,7 @@ class TreePolicy(RawPolicy):
     :param search_settings: The arguments of :meth:`set_search`, which the algorithm sets.
     :ivar dynamics: The learned model, which predicts masks too if the policy is ``masked``. The search runs
         through :attr:`model`.
+    :ivar q_net_mean: A running mean of the Q-network, which acts in its place, or None.
     """
 
     q_net: ActionValues
@@ -55,6 +58,7 @@ class TreePolicy(RawPolicy):
         self.dynamics = LearnedDynamics(
             self.scales.codec, self.actions.n_branches, self.net_arch, activation_fn, self.masked
         )
+        self.q_net_mean: Mlp | None = None
         self.trust_meter, self.searcher = TrustMeter(), Searcher()
         self.set_search(**search_settings or {})
 
@@ -106,23 +110,36 @@ class TreePolicy(RawPolicy):
 
     @property
     def rule(self) -> Rule:
-        return self._trusting(self.trust_meter.acting_trust)
+        if self.search_settings["trust"] != "auto":
+            return self._rule
+        meter = self.trust_meter  # known dynamics count in full until real steps say otherwise
+        return Rule(*self._rule[:3], 1.0 if self.knows_dynamics and not meter.has_evidence else meter.trust)
 
     @property
     def learning_rule(self) -> Rule:
         """A learned model counts for less where it expects to err. Acting so would shun all contact."""
-        rule = self._trusting(self.trust_meter.trust)
-        return rule._replace(caution=_CAUTION) if self.search_settings["trust"] == "auto" else rule
-
-    def _trusting(self, measured: float) -> Rule:
         if self.search_settings["trust"] != "auto":
-            return self._rule
-        # Known dynamics count in full until real steps say otherwise.
-        return Rule(*self._rule[:3], 1.0 if self.knows_dynamics and not self.trust_meter.has_evidence else measured)
+            return self.rule
+        return self.rule._replace(caution=_CAUTION)
+
+    @property
+    def exploring_rule(self) -> Rule:
+        """Bolder, since a step that the model alone believes in is the one that tests it, and teaches Q."""
+        if self.search_settings["trust"] != "auto":
+            return self.rule
+        return Rule(*self._rule[:3], 1 - (1 - self.rule.trust) ** _BOLDNESS)
+
+    @property
+    def acting_net(self) -> ActionValues:
+        return self.q_net_mean or self.q_net
 
     @property
     def search_form(self) -> str:
         return "compiled" if self.model.compiled() and self.q_net.compiled() else "general"
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        state = migrated_policy(state_dict, self.dynamics, has_mean=bool(self.q_net_mean))
+        return super().load_state_dict(state, *args, **kwargs)
 
     def make_optimizer(self, module: nn.Module) -> th.optim.Optimizer:
         """An optimizer whose learning rate the algorithm sets before each step."""
@@ -139,10 +156,10 @@ class TreePolicy(RawPolicy):
 
     def best(self, roots: Roots, rule: Rule) -> SearchResult:
         """The path that the policy prefers from each root."""
-        return self.search(roots, rule, self.q_net)
+        return self.search(roots, rule, self.acting_net)
 
     def act(
-        self, roots: Roots, envs: np.ndarray, pending: np.ndarray | None, choose: Choose
+        self, roots: Roots, rule: Rule, envs: np.ndarray, pending: np.ndarray | None, choose: Choose
     ) -> tuple[np.ndarray, Any]:
         """Follow each root's plan, or ``choose`` a new one where it has run out or is forbidden.
 
@@ -150,7 +167,7 @@ class TreePolicy(RawPolicy):
         :param pending: ``[N, replan_every]``, what is left of each plan, padded with -1; None for no plans.
         :return: The branches to take ``[N]``, and what is then left, which is just -1 if plans have one action.
         """
-        rule, count = self.rule, len(roots.states)
+        count = len(roots.states)
         if self.replan_every == 1:
             return choose(roots, rule if rule.trust else rule._replace(depth=1), envs).actions[:, 0], -1
         left = np.full((count, self.replan_every), -1)
@@ -183,7 +200,7 @@ class TreePolicy(RawPolicy):
             starts = np.zeros(len(observations), bool) if episode_start is None else np.ravel(episode_start)
             (pending,) = self.without_plans(state, starts) or ()
         roots, envs = self.roots(observations, action_masks), np.arange(len(observations))
-        branches, left = self.act(roots, envs, pending, self.chooser(deterministic))
+        branches, left = self.act(roots, self.rule, envs, pending, self.chooser(deterministic))
         actions = self.actions.to_actions(branches)
         return (actions if is_batch else actions.squeeze(0)), (left,) if self.replan_every > 1 else state
 

@@ -11,7 +11,6 @@ from stable_baselines3.common.type_aliases import Schedule
 from sb3_treegen.common.extracted import ExtractedMlp
 from sb3_treegen.common.policies import TreePolicy
 from sb3_treegen.nets import Mlp
-from sb3_treegen.search import Roots, Rule, SearchResult
 
 NETWORK_SETTINGS = (
     "net_arch",
@@ -21,14 +20,10 @@ NETWORK_SETTINGS = (
     "features_extractor_class",
     "features_extractor_kwargs",
 )
-_CONTRAST = 2.0  # the choice of an action rests on the differences between its state's values alone
 
 
 class QPolicy(TreePolicy):
-    """Adds a Q-network, and a slow copy of it for training targets.
-
-    :ivar q_net_mean: A running mean of the Q-network, which acts in its place, or None.
-    """
+    """Adds a Q-network, and a slow copy of it for training targets."""
 
     q_net: Mlp
 
@@ -43,7 +38,6 @@ class QPolicy(TreePolicy):
         if self.codec.is_dict and self.features_extractor_kwargs and "features_extractor_class" not in kwargs:
             self.features_extractor_class = CombinedExtractor  # SB3's for a Dict, which they are meant for
         self.q_net = self._make_net(self.net_arch)
-        self.q_net.contrast = _CONTRAST
         self.q_net_target, self.q_net_mean = self._slow_copy(), self._make_acting_net()
         self.optimizer = self.make_optimizer(self.q_net)
 
@@ -52,9 +46,6 @@ class QPolicy(TreePolicy):
 
     def _make_acting_net(self) -> Mlp | None:
         return None
-
-    def best(self, roots: Roots, rule: Rule) -> SearchResult:
-        return self.search(roots, rule, self.q_net_mean or self.q_net)
 
     def _make_net(self, net_arch: Sequence[int]) -> Mlp:
         """A network from states to one number for each action."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sb3_treegen.common.chance import likely_outcomes
 from sb3_treegen.common.model_training import ModelTrainer
 from sb3_treegen.common.policies import TreePolicy
 from sb3_treegen.common.q_policy import QPolicy
@@ -21,6 +22,7 @@ class Runs(NamedTuple):
 
     :param steps: ``L * N``, all first steps and then all second ones. A short sequence repeats its last.
     :param valid: ``[L, N]``, which are no repeats.
+    :param outcomes: ``[N, S]``
     :param returns: ``[N]``, what is earned up to the outcome, as ``discounts`` is what the outcome counts.
     :param legal: ``[N, A]``, the actions at the outcome, or None for all.
     :param quantiles: ``[N, M, S]``, the noise that draws categories at each of ``M`` steps, or None for none.
@@ -29,6 +31,7 @@ class Runs(NamedTuple):
     steps: Steps
     valid: Array
     n_steps: int
+    outcomes: Array
     returns: Array
     discounts: Array
     legal: Array | None
@@ -52,9 +55,9 @@ def q_targets(policy: QPolicy, runs: Runs, rule: Rule) -> Regression:
     the real actions therefore retraces the real states, and any other meets the same noise, where the
     model's own mean outcomes would be too tame.
     """
-    (real, valid, n_steps, returns, discounts, legal, _), model = runs, policy.model
+    (real, valid, n_steps, outcomes, returns, discounts, legal, _), model = runs, policy.model
     xp, count = library(returns), len(returns)
-    states, outcomes = real.states[:count], real.next_states[(n_steps - 1) * count : n_steps * count]
+    states = real.states[:count]
     taken = real.actions[:count, None] == count_to(model.n_actions, states)
     if rule.depth == 1:
         targets = taken * (returns + discounts * _values(policy, rule, Roots(outcomes, legal)))[:, None]
@@ -89,16 +92,14 @@ def corrections(
     policy: TreePolicy, trainer: ModelTrainer, real: Steps, legal_after: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """How much Q would change by looking one step ahead: on the real outcomes, and on the model's."""
-    imagined, gamma = policy.model.step(real.states, real.actions), policy.rule.gamma
-    states = np.concatenate([real.states, real.next_states, imagined.children])
-    values = policy.q_net.infer(states).reshape(3, len(real.states), -1)
-    q = values[0, np.arange(len(real.states)), real.actions]
-    after_real = only_legal(values[1], legal_after).max(1)
-    after_imagined = only_legal(values[2], imagined.masks).max(1)
-    return (
-        trainer.earned(real) + gamma * ~real.terminations * after_real - q,
-        imagined.rewards + gamma * imagined.continues * after_imagined - q,
-    )
+    gamma, count, q_net = policy.rule.gamma, len(real.states), policy.q_net
+    imagined = likely_outcomes(policy.model, real.states, real.actions)
+    values = q_net.infer(np.concatenate([real.states, real.next_states, imagined.children]))
+    q = values[np.arange(count), real.actions]
+    after_real = only_legal(values[count : 2 * count], legal_after).max(1)
+    after_imagined = only_legal(values[2 * count :], imagined.masks).max(1)
+    claimed = (imagined.rewards + gamma * imagined.continues * after_imagined).reshape(count, -1).mean(1)
+    return trainer.earned(real) + gamma * ~real.terminations * after_real - q, claimed - q
 
 
 def _values(policy: QPolicy, rule: Rule, roots: Roots) -> Array:

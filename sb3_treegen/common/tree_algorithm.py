@@ -4,9 +4,11 @@ from abc import abstractmethod
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import torch as th
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import configure_logger
 
 from sb3_treegen.checks import check_count, check_keys, check_number
@@ -15,13 +17,14 @@ from sb3_treegen.common.frontier import Frontier
 from sb3_treegen.common.latent_policy import LATENT_SETTINGS, LatentPolicy
 from sb3_treegen.common.latent_updates import LatentUpdater
 from sb3_treegen.common.logged import Log, read_log
-from sb3_treegen.common.updates import Rates, Sizes, Updater
+from sb3_treegen.common.migration import migrated_training
 from sb3_treegen.common.plans import Plan
 from sb3_treegen.common.policies import FUNCTIONS, SEARCH_SETTINGS, Choose
 from sb3_treegen.common.q_policy import NETWORK_SETTINGS, QPolicy
 from sb3_treegen.common.replay_algorithm import ReplayAlgorithm
 from sb3_treegen.common.saving import check_restored
 from sb3_treegen.common.targets import corrections
+from sb3_treegen.common.updates import Rates, Sizes, Updater
 from sb3_treegen.dynamics import Function
 from sb3_treegen.nets import one_thread
 from sb3_treegen.search import Roots
@@ -29,12 +32,13 @@ from sb3_treegen.spaces import REWARD_SIZE, only_legal
 
 Self = TypeVar("Self", bound="TreeAlgorithm")
 
-_FIRST_SHARE, _LAST_SHARE = 0.15, 0.02
+_FIRST_SHARE, _LAST_SHARE = 0.15, 0.03
 _MODEL_RATE = 3  # times the Q-network's
 _AT_ONCE = 8  # updates that share one search for their targets
 _RECENT = 256  # transitions on which trust and the model's errors are measured at once
 _OFFLINE_UPDATES = 2_000, 20_000  # the fewest and the most that a log gets by default
 _OFFLINE_LOG_INTERVAL = 500
+_OVERRULE_INTERVAL = 5  # steps between the searches that are compared with Q alone
 
 
 class Critic(NamedTuple):
@@ -70,6 +74,15 @@ class TreeAlgorithm(ReplayAlgorithm):
     def _note_functions(self) -> None:
         self._functions_given = tuple(name for name in FUNCTIONS if getattr(self, name) is not None)
 
+    @property
+    def _updater_class(self) -> type[Updater]:
+        return LatentUpdater if issubclass(self.policy_class, LatentPolicy) else Updater
+
+    def _check_replay_settings(self) -> None:
+        if self.replay_ratio is None:
+            self.replay_ratio = self._updater_class.usual_ratio
+        super()._check_replay_settings()
+
     def _setup_model(self) -> None:
         default_policy = self.policy_aliases["MlpPolicy"]
         assert issubclass(default_policy, QPolicy)
@@ -89,7 +102,7 @@ class TreeAlgorithm(ReplayAlgorithm):
         bonus = check_number("exploration_bonus", self.exploration_bonus)
         is_table = isinstance(self.observation_space, spaces.Discrete)
         self._frontier = Frontier(self.policy) if is_table and bonus else None
-        self.model_trainer = (LatentUpdater if is_latent else Updater)(self.policy, 0.0 if is_table else bonus)
+        self.model_trainer = self._updater_class(self.policy, 0.0 if is_table else bonus)
         self._held_actions = HeldActions(self.n_envs, self.policy.actions.n_branches)
         self._pending = np.full((self.n_envs, 0), -1)
         self._lengths = np.full(self.n_envs, np.nan)  # unknown for an episode that began before a load
@@ -162,7 +175,7 @@ class TreeAlgorithm(ReplayAlgorithm):
         fresh = trainer.absorb(replay)[-_RECENT:]
         if self._n_updates and len(fresh):
             real, legal_after = trainer.steps(replay, fresh), trainer.legal_after(replay, fresh)
-            policy.trust_meter.update(*corrections(policy, trainer, real, legal_after))
+            policy.trust_meter.update(*corrections(policy, trainer, real, legal_after), trainer.age)
 
     def _update(self, updates: int, batch_size: int) -> None:
         learning_rate, critic = self.lr_schedule(self._current_progress_remaining), self._critic(updates)
@@ -190,9 +203,14 @@ class TreeAlgorithm(ReplayAlgorithm):
         pending, self._pending = self._pending, np.full((self.n_envs, policy.replan_every), -1)
         if len(free := (branches < 0).nonzero()[0]):
             roots = Roots(policy.scales.to_states(rows[free]), None if legal is None else legal[free])
-            branches[free], self._pending[free] = policy.act(roots, free, pending[free], choose)
-            overruled = branches[free] != only_legal(policy.q_net.infer(roots.states), roots.masks).argmax(1)
-            self.logger.record_mean("search/overrule_rate", np.count_nonzero(overruled) / len(overruled))
+            branches[free], self._pending[free] = policy.act(
+                roots, policy.exploring_rule, free, pending[free], choose
+            )
+            if self.num_timesteps // self.n_envs % _OVERRULE_INTERVAL == 0:
+                own = only_legal(policy.acting_net.infer(roots.states), roots.masks).argmax(1)
+                self.logger.record_mean(
+                    "search/overrule_rate", np.count_nonzero(branches[free] != own) / len(own)
+                )
         return branches
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
@@ -231,6 +249,16 @@ class TreeAlgorithm(ReplayAlgorithm):
             )
             for depth, error in enumerate(errors, 1):
                 self.logger.record(f"model/error_depth_{depth:02}", error)
+
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: th.device | str = "auto"
+    ) -> None:
+        """As in SB3. Those of an earlier format are brought up to date."""
+        if not isinstance(load_path_or_dict, dict):
+            _, load_path_or_dict, _ = load_from_zip_file(load_path_or_dict, device=device, load_data=False)
+        super().set_parameters(
+            migrated_training(load_path_or_dict, self.policy.dynamics), exact_match, device
+        )
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_frontier", "_held_actions", "_pending", "_lengths"]

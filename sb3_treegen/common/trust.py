@@ -5,9 +5,8 @@ import numpy as np
 from sb3_treegen.nets import HostArrays
 from sb3_treegen.spaces import REWARD_SIZE
 
-_MEMORY = 0.995  # what remains of the evidence after a transition
+_SHORTEST_MEMORY, _LONGEST_MEMORY = 200, 3_000  # transitions
 _SMALL_CLAIM = REWARD_SIZE / 5
-BOLDNESS = 2
 
 
 class TrustMeter(HostArrays):
@@ -30,16 +29,17 @@ class TrustMeter(HostArrays):
 
     @property
     def trust(self) -> float:
-        """The slope, for targets."""
         covariance, variance = self.evidence.tolist()
         return min(max(covariance / variance, 0.0), 1.0) if variance else 0.0
 
-    @property
-    def acting_trust(self) -> float:
-        """More, since an error that all of a state's actions share does not change which is best."""
-        return 1 - (1 - self.trust) ** BOLDNESS
+    def update(self, real: np.ndarray, claimed: np.ndarray, age: int = 0) -> None:
+        """Take in the corrections ``[N]`` on transitions that have not been trained on.
 
-    def update(self, real: np.ndarray, claimed: np.ndarray) -> None:
-        """Take in the corrections ``[N]`` on transitions that have not been trained on."""
+        :param age: The transitions seen so far. A young model changes fast, so its past is soon forgotten.
+        """
+        memory = min(max(age // 4, _SHORTEST_MEMORY), _LONGEST_MEMORY)
         weighted = claimed / np.square(np.abs(claimed) + _SMALL_CLAIM)
-        self.evidence[:] = self.evidence * _MEMORY ** len(real) + (weighted @ real, weighted @ claimed)
+        self.evidence[:] = self.evidence * (1 - 1 / memory) ** len(real) + (
+            weighted @ real,
+            weighted @ claimed,
+        )

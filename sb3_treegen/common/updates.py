@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
+from torch import nn
 
 from sb3_treegen.common.model_training import ModelTrainer
 from sb3_treegen.common.q_policy import QPolicy
@@ -28,7 +29,7 @@ class Sizes(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """The two learning rates, and how far Q's target network and its mean move after all updates."""
+    """The two learning rates, and how far target networks and running means move after all updates."""
 
     model: float
     q: float
@@ -48,6 +49,7 @@ class Updater(ModelTrainer):
     """Makes a few updates at a time, whose targets are found at once. On a GPU they are one graph."""
 
     policy: QPolicy
+    usual_ratio, usual_n_steps = 1.0, 1
 
     def __init__(self, policy: QPolicy, bonus: float) -> None:
         super().__init__(policy, bonus)
@@ -68,7 +70,9 @@ class Updater(ModelTrainer):
         if not (flat.is_cuda and self._is_one_graph()):
             return learn
         self.policy.dynamics.refresh_mirrors()
-        return partial(self._graphs.call, (sizes, *(x.data_ptr() for x in self._tensors())), flat.device, learn)
+        return partial(
+            self._graphs.call, (sizes, *(x.data_ptr() for x in self._tensors())), flat.device, learn
+        )
 
     def _optimizers(self) -> list[th.optim.Optimizer]:
         return [self.optimizer, self.policy.optimizer]
@@ -81,13 +85,16 @@ class Updater(ModelTrainer):
 
     def _tensors(self) -> Iterator[th.Tensor]:
         """All that a graph reads in place. Loading an optimizer's state replaces it."""
-        yield from (x.flat for x in (self.policy.q_net_target, self.policy.q_net_mean) if x)
+        for follower, *_ in self._followers():
+            yield from follower.parameters()
         for optimizer in self._optimizers():
             for parameter in optimizer.param_groups[0]["params"]:
                 yield parameter
                 yield from optimizer.state.get(parameter, {}).values()
 
-    def _draw(self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rule: Rule) -> Lesson:
+    def _draw(
+        self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rule: Rule
+    ) -> Lesson:
         policy, rows = self.policy, sizes.updates * sizes.batch_size
         indices = rng.integers(replay.n_transitions, size=_MODEL_STEPS * MODEL_BATCH * rows)
         runs = self.runs(replay, indices[:rows], sizes.n_steps, rule, rng)
@@ -96,7 +103,12 @@ class Updater(ModelTrainer):
         return Lesson(runs, self.steps(replay, indices), self._masks_after(replay, indices))
 
     def runs(
-        self, replay: SequenceReplayBuffer, starts: np.ndarray, n_steps: int, rule: Rule, rng: np.random.Generator
+        self,
+        replay: SequenceReplayBuffer,
+        starts: np.ndarray,
+        n_steps: int,
+        rule: Rule,
+        rng: np.random.Generator,
     ) -> Runs:
         """The sequences from ``starts [N]``, as long as a :func:`target_rule` has use for."""
         indices, valid = replay.sequences(starts, n_steps + rule.depth - 1)
@@ -104,7 +116,10 @@ class Updater(ModelTrainer):
         if len(runs := self.policy.dynamics.one_hots):
             quantiles = np.zeros((*valid.T.shape, steps.states.shape[1]), np.float32)
             quantiles[..., runs[:, 0]] = 1 - rng.random((*valid.T.shape, len(runs)))
-        return self._runs(replay, steps, indices, valid, n_steps)._replace(quantiles=quantiles)
+        outcomes = steps.next_states[(n_steps - 1) * len(starts) : n_steps * len(starts)]
+        return self._runs(replay, steps, indices, valid, n_steps)._replace(
+            outcomes=outcomes, quantiles=quantiles
+        )
 
     def _runs(
         self, replay: SequenceReplayBuffer, steps: Steps, indices: np.ndarray, valid: np.ndarray, n_steps: int
@@ -113,7 +128,9 @@ class Updater(ModelTrainer):
         gamma, is_paid = self.policy.rule.gamma, valid[:n_steps]
         returns = gamma ** np.arange(n_steps) @ (self.earned(steps).reshape(valid.shape)[:n_steps] * is_paid)
         discounts = gamma ** is_paid.sum(0) * ~steps.terminations.reshape(valid.shape)[n_steps - 1]
-        return Runs(steps, valid, n_steps, returns, discounts, self.legal_after(replay, indices[n_steps - 1]))
+        return Runs(
+            steps, valid, n_steps, None, returns, discounts, self.legal_after(replay, indices[n_steps - 1])
+        )
 
     def _learn(self, sizes: Sizes, lesson: Any, rule: Rule, rates: Rates) -> tuple[Array | None, Array]:
         """It takes arrays or, within a graph, tensors."""
@@ -121,10 +138,21 @@ class Updater(ModelTrainer):
         if lesson.steps is not None:
             descent = Descent(self.optimizer, rates.model, sizes.max_grad_norm)
             regression = dynamics.regression(lesson.steps, lesson.next_masks)
-            model_loss = dynamics.net.fit(regression, _MODEL_STEPS * sizes.updates, descent)
+            model_loss = dynamics.learner.fit(regression, _MODEL_STEPS * sizes.updates, descent)
         descent = Descent(policy.optimizer, rates.q, sizes.max_grad_norm)
         q_loss = policy.q_net.fit(q_targets(policy, lesson.runs, rule), sizes.updates, descent)
-        approach(policy.q_net_target, policy.q_net, rates.target)
-        if policy.q_net_mean:
-            approach(policy.q_net_mean, policy.q_net, rates.mean)
+        self._follow(rates)
         return model_loss, q_loss
+
+    def _followers(self) -> list[tuple[nn.Module, nn.Module, str]]:
+        """Each slow copy, the network that it follows, and the name of its rate."""
+        policy, dynamics = self.policy, self.policy.dynamics
+        followers: list[Any] = [
+            (policy.q_net_target, policy.q_net, "target"),
+            (dynamics.net, dynamics.learner, "mean"),
+        ]
+        return followers + [(policy.q_net_mean, policy.q_net, "mean")] * bool(policy.q_net_mean)
+
+    def _follow(self, rates: Rates) -> None:
+        for follower, leader, rate in self._followers():
+            approach(follower, leader, getattr(rates, rate))

@@ -32,16 +32,16 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
     :param buffer_size: Transitions kept for replay. None is 1,000,000, or as many as fit in 4 GB.
     :param learning_starts: Transitions in the buffer before training starts. An untrained agent acts at
         random until then.
-    :param batch_size: Transitions in one gradient step.
-    :param tau: How far the target network moves at each of its updates. None is 5% for each gradient step
-        since the last.
+    :param batch_size: Transitions in one gradient step of Q. The model's and an encoder's have twice as many.
+    :param tau: How far the target network moves at each of its updates. None is 15% for each gradient step
+        since the last, and falls to 2%.
     :param gamma: The discount factor.
     :param train_freq: Train after this many steps, or after ``(n, "episode")``.
     :param gradient_steps: Updates after each rollout; -1 is one for each transition in it.
     :param replay_buffer_class: A subclass of ``SequenceReplayBuffer``.
     :param replay_buffer_kwargs: Further arguments for it.
     :param optimize_memory_usage: Store each observation once, which loses nothing.
-    :param n_steps: Real steps in the target of the action taken.
+    :param n_steps: Real steps in the target of the action taken. None is 1, or 5 for a ``CnnPolicy``.
     :param target_update_interval: Gradient steps between updates of the target network.
     :param exploration_fraction: The share of a ``learn()`` over which the exploration rate falls from its
         initial value to its final one.
@@ -66,7 +66,8 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         that is known.
     :param action_grid: For Box actions, how many evenly spaced values each dimension takes; None is 3. Or
         a list of the actions to choose among, for a MultiDiscrete or MultiBinary too.
-    :param replay_ratio: Multiplies the updates. More take longer, and need fewer env steps.
+    :param replay_ratio: Multiplies the updates. More take longer, and need fewer env steps. None is 1, or
+        0.25 for a ``CnnPolicy``.
     :param exploration_bonus: What a wholly new state earns at first, in typical rewards. For Discrete
         observations the agent walks to untried actions instead. 0 switches off either.
     :param use_sde: Must be False, since the actions are discrete.
@@ -97,7 +98,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         replay_buffer_class: type[SequenceReplayBuffer] | None = None,
         replay_buffer_kwargs: dict[str, Any] | None = None,
         optimize_memory_usage: bool = False,
-        n_steps: int = 1,
+        n_steps: int | None = None,
         target_update_interval: int = 1,
         exploration_fraction: float = 0.0,
         exploration_initial_eps: float = 1.0,
@@ -117,7 +118,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         dynamics: Function | None = None,
         outcome: Function | None = None,
         action_grid: ActionGrid = None,
-        replay_ratio: float = 1.0,
+        replay_ratio: float | None = None,
         exploration_bonus: float = 2.0,
         use_sde: bool = False,
         _init_setup_model: bool = True,
@@ -136,7 +137,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
             replay_buffer_class=replay_buffer_class or SequenceReplayBuffer,
             replay_buffer_kwargs=replay_buffer_kwargs,
             optimize_memory_usage=optimize_memory_usage,
-            n_steps=n_steps,
+            n_steps=n_steps,  # type: ignore[arg-type]
             policy_kwargs=policy_kwargs,
             stats_window_size=stats_window_size,
             tensorboard_log=tensorboard_log,
@@ -154,7 +155,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
             exploration_final_eps,
         )
         self.depth, self.beam_width, self.trust = depth, beam_width, trust
-        self.replan_every, self.replay_ratio = replan_every, replay_ratio
+        self.replan_every, self.replay_ratio = replan_every, replay_ratio  # type: ignore[assignment]
         if _init_setup_model:
             self.dynamics, self.outcome, self.action_grid = dynamics, outcome, action_grid
             self._mark_as_new()
@@ -166,6 +167,8 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         check_count("target_update_interval", self.target_update_interval)
         if self.tau is not None:
             check_number("tau", self.tau, 1, positive=True)
+        if self.n_steps is None:
+            self.n_steps = self._updater_class.usual_n_steps
         super()._setup_model()
         self.q_net, self.q_net_target = self.policy.q_net, self.policy.q_net_target
         self._on_step()

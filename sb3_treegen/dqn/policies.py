@@ -1,6 +1,6 @@
 """TreeGenDQN's networks."""
 
-from sb3_treegen.common.chance import expected_search
+from sb3_treegen.common.chance import expected_search, has_chances
 from sb3_treegen.common.latent_policy import LatentPolicy
 from sb3_treegen.common.q_policy import QPolicy
 from sb3_treegen.nets import Mlp
@@ -19,7 +19,7 @@ class TreeGenDQNPolicy(QPolicy):
         return self._slow_copy()
 
     def best(self, roots: Roots, rule: Rule) -> SearchResult:
-        if self.codec.one_hots.size and rule.depth > 1 and not self.knows_dynamics:
+        if rule.depth > 1 and has_chances(self.model):
             return expected_search(self.dynamics, super().best, roots, rule)
         return super().best(roots, rule)
 

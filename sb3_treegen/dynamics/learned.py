@@ -1,5 +1,6 @@
 """A learned residual model that predicts all children of a state in one pass."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,7 +18,10 @@ _UNBOUNDED = 1e9  # finite, so that a diverging path stays finite
 _TINY = 1e-30  # divides the changes of a number that has never changed
 _FIRST_LOGIT = 4.0  # episodes go on, and actions are legal, until the data says otherwise
 _CLOSE = 0.1  # of a typical change; a larger error counts by its size, and not by its square
-_EVEN_ODDS, _DOUBT_WEIGHT = 0.1, 0.1  # the mean squared error at which the doubt is 0, and that output's weight
+_EVEN_ODDS, _DOUBT_WEIGHT = (
+    0.1,
+    0.1,
+)  # the mean squared error at which the doubt is 0, and that output's weight
 _AFTER_THE_END = 0.1  # the weight of a last state's categories, which a child that goes on should not draw
 
 
@@ -27,6 +31,7 @@ class LearnedDynamics(HostArrays, Dynamics):
     The search is paid the reward plus ``bonus`` times the novelty, so it explores without knowing of it.
 
     :param masked: Also predict which actions are legal in each child.
+    :ivar learner: The network that is trained. ``net``, which predicts, is its running mean.
     """
 
     saved = ("limits", "fences")
@@ -49,6 +54,8 @@ class LearnedDynamics(HostArrays, Dynamics):
             biases[logits] = _FIRST_LOGIT
             biases[stop::head] = -_FIRST_LOGIT
             biases[codec.size + DOUBT :: head] = 0
+        self.learner = copy.deepcopy(self.net)
+        self.net.requires_grad_(False)
         self.limits = np.array([[1], [-_UNBOUNDED], [_UNBOUNDED]], np.float32).repeat(stop, 1)
         self.limits[:, codec.size :] = 0
         self.fences = np.array([[-np.inf], [np.inf]], np.float32).repeat(codec.size, 1)
@@ -102,13 +109,17 @@ class LearnedDynamics(HostArrays, Dynamics):
     def doubts(self, states: Array) -> Array:
         return self._heads(states)[..., self.size + DOUBT]
 
-    def step(self, states: Array, actions: Array, *, with_bonus: bool = True, with_reward: bool = True) -> Outcomes:
+    def step(
+        self, states: Array, actions: Array, *, with_bonus: bool = True, with_reward: bool = True
+    ) -> Outcomes:
         limits = self._limits(states)
         if not (with_bonus and with_reward):
             limits = limits * 1
             limits[:, self.size : -1] *= with_reward
             limits[:, -1] *= with_bonus
-        return each(lambda x: x if x is None else x[:, 0], self._children(states, actions[:, None], None, limits))
+        return each(
+            lambda x: x if x is None else x[:, 0], self._children(states, actions[:, None], None, limits)
+        )
 
     def step_all(self, states: Array, noise: Array | None = None) -> Outcomes:
         xp = library(states)
@@ -122,10 +133,14 @@ class LearnedDynamics(HostArrays, Dynamics):
             fields = [x[taken] for x in self._expand(states, noise, limits)[:4] if x is not None]
         elif model := self.compiled():
             noise = np.empty((len(states), 0), np.float32) if noise is None else np.ascontiguousarray(noise)
-            *fields, heads = compiled_step(model._replace(limits=limits), states, actions.copy(), noise, self.n_actions)
+            *fields, heads = compiled_step(
+                model._replace(limits=limits), states, actions.copy(), noise, self.n_actions
+            )
             fields += [heads[taken][..., self.size + MASKS :] > 0] if self.masked else []
         else:
-            return to_host(self._children(*to_device((states, actions.copy(), noise, limits), self.net.flat.device)))
+            return to_host(
+                self._children(*to_device((states, actions.copy(), noise, limits), self.net.flat.device))
+            )
         return Outcomes(*fields).ending_at_dead_ends()
 
     def regression(self, steps: Steps, next_masks: Array | None = None) -> Regression:

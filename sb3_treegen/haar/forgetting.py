@@ -4,8 +4,7 @@ import heapq
 
 import numpy as np
 
-from sb3_treegen.compiling import jit
-from sb3_treegen.compiling import kernel
+from sb3_treegen.compiling import jit, kernel
 from sb3_treegen.haar.tree import DIGITS, ENDLESS, Trees, settle, weight
 
 _NO_PARENT, _DROPPED = -1, -2

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_treegen.compiling import jit
+from sb3_treegen.compiling import jit, kernel
 from sb3_treegen.haar.encoding import Encoding, encode
 from sb3_treegen.haar.prefetch import prefetch_paths
-from sb3_treegen.compiling import kernel
 from sb3_treegen.haar.tree import ENDLESS, STOP, Trees, owe, read, visit
 
 TRACES = ("accumulating", "replacing", "dutch")

@@ -51,7 +51,11 @@ class Descent(NamedTuple):
             for parameter, state in optimizer.state.items():
                 state["step"] = state["step"].to(parameter.device)
             lr = rate.float() if isinstance(rate, th.Tensor) else rate
-            group.update(lr=lr, fused=True, capturable=group["params"][0].is_cuda and th.cuda.is_current_stream_capturing())
+            group.update(
+                lr=lr,
+                fused=True,
+                capturable=group["params"][0].is_cuda and th.cuda.is_current_stream_capturing(),
+            )
         try:
             optimizer.step()
         finally:

@@ -49,18 +49,10 @@ def forward(net: Layers, inputs: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _to_slopes(
-    outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, logistic: np.ndarray, contrast: float
-) -> float:
+def _to_slopes(outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, logistic: np.ndarray) -> float:
     """Overwrite the outputs with the loss's slopes in them, and return the loss."""
     loss, share = 0.0, np.float32(1 / len(outputs))
     for row in range(len(outputs)):
-        mean = total = np.float32(0)
-        if contrast:
-            for unit in range(len(logistic)):
-                mean += weights[row, unit] * (outputs[row, unit] - targets[row, unit])
-                total += weights[row, unit]
-            mean /= total
         for unit in range(len(logistic)):
             weight, output, target = share * weights[row, unit], outputs[row, unit], targets[row, unit]
             slope = output - target
@@ -69,8 +61,7 @@ def _to_slopes(
                 loss += weight * (max(output, 0.0) - output * target + np.log1p(odds))
                 slope = (odds if output < 0 else np.float32(1)) / (np.float32(1) + odds) - target
             elif weight:
-                loss += weight * (slope**2 + contrast * (slope - mean) ** 2) / 2
-                slope += np.float32(contrast) * (slope - mean)
+                loss += weight * slope * slope / 2
             outputs[row, unit] = weight * slope
     return loss
 
@@ -102,7 +93,6 @@ def regress(
     targets: np.ndarray,
     weights: np.ndarray,
     logistic: np.ndarray,
-    contrast: float,
     gradient: np.ndarray,
 ) -> float:
     """:meth:`Mlp.loss`, whose gradient is written to ``gradient``."""
@@ -110,7 +100,7 @@ def regress(
     for index in range(len(sizes) - 1):
         activations.append(_activate(net, index, activations[index]))
     slopes = activations[-1]
-    loss = _to_slopes(slopes, targets, weights, logistic, contrast)
+    loss = _to_slopes(slopes, targets, weights, logistic)
     for index in range(len(sizes) - 2, -1, -1):
         _store_gradient(Layers(gradient, sizes), index, activations[index], slopes)
         if index:

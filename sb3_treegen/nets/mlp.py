@@ -34,8 +34,6 @@ class Mlp(nn.Module):
     :param sizes: The width of the input and of every layer.
     :param activation_fn: Applied between layers. Only ReLU has a compiled form.
     :param logistic: The outputs that are logits, and so regress by cross-entropy.
-    :ivar contrast: How many times more an error counts once the mean error of its row is taken from it.
-        It is for a net with no logits.
     """
 
     _logits: th.Tensor
@@ -54,7 +52,6 @@ class Mlp(nn.Module):
         self._logistic = np.isin(np.arange(sizes[-1]), list(logistic))
         self.register_buffer("_logits", th.tensor(self._logistic), persistent=False)
         self._shared: list[Any] = [None, None]  # an address, and the view of it
-        self.contrast = 0.0
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_shared": [None, None]}
@@ -102,10 +99,6 @@ class Mlp(nn.Module):
         if self._logistic.any():
             cross_entropy = F.binary_cross_entropy_with_logits(outputs, targets, reduction="none")
             losses = th.where(self._logits, cross_entropy, losses)
-        if self.contrast:
-            errors = outputs - targets
-            mean = (weights * errors).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
-            losses = losses + self.contrast / 2 * (errors - mean).square()
         return (weights * losses).sum() / len(inputs)
 
     def fit(self, regression: Regression, steps: int, descent: Descent) -> Array:
@@ -117,7 +110,7 @@ class Mlp(nn.Module):
         self.flat.grad = th.from_numpy(gradient)
         step = descent.stepper()
         for batch in regression.batches(steps):
-            loss += kernels.regress(*net, *batch, self._logistic, self.contrast, gradient)
+            loss += kernels.regress(*net, *batch, self._logistic, gradient)
             step()
         return loss / steps
 
@@ -133,7 +126,11 @@ class Mlp(nn.Module):
 @th.no_grad()
 def approach(follower: nn.Module, leader: nn.Module, share: float | th.Tensor) -> None:
     """Move a slow copy of a module ``share`` of the way to it."""
+    share = share.float() if isinstance(share, th.Tensor) else share
+    if type(follower) is Mlp:  # walking a module costs more than this does
+        follower.flat.lerp_(leader.flat, share)
+        return
     for slow, fast in zip(follower.parameters(), leader.parameters(), strict=True):
-        slow.lerp_(fast, share.float() if isinstance(share, th.Tensor) else share)
+        slow.lerp_(fast, share)
     for buffer, source in zip(follower.buffers(), leader.buffers(), strict=True):
         buffer.copy_(source)

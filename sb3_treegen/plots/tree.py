@@ -38,7 +38,7 @@ def grow(policy: TreePolicy, root: Roots) -> Tree:
     ranks: dict[Path, tuple[int, float]] = {}  # how deep a node's best path reaches, and its value
     ended: set[Path] = set()
     for depth in range(rule.depth, min(rule.depth, 2) - 1, -1):
-        leaves = policy.search(root, rule._replace(depth=depth, keep_leaves=True), policy.q_net).leaves
+        leaves = policy.search(root, rule._replace(depth=depth, keep_leaves=True), policy.acting_net).leaves
         assert leaves
         scores, paths = leaves.scores() * unit, [tuple(path) for path in leaves.paths.tolist()]
         urgency = np.where([path in ranks for path in paths], np.inf, scores.max(1))

@@ -44,7 +44,7 @@ class HaarPolicy(RawPolicy):
         super().__init__(observation_space, action_space, **kwargs)
         if images := [x.space for x in self.codec.parts.values() if is_image_space(x.space)]:
             raise ValueError(
-                f"HaarSarsa cannot learn from images such as {images[0]}. TreeGenDQN takes small ones, and "
+                f"HaarSarsa cannot learn from images such as {images[0]}. TreeGenDQN can, and "
                 "gymnasium.wrappers.FlattenObservation makes a vector of one that is no picture."
             )
         self.n_trees = n_trees if n_trees is None else check_count("n_trees", n_trees)

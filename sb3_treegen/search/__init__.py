@@ -17,10 +17,10 @@ __all__ = [
     "Roots",
     "Rule",
     "SearchResult",
-    "tree_size",
     "compiled_search",
     "compiled_step",
     "decode_all",
     "general_search",
     "on_host",
+    "tree_size",
 ]

@@ -78,10 +78,23 @@ def _search_part(
     model: ResidualModel, q_net: Layers, rule: Rule, roots: Roots, part: int = 0, n_parts: int = 1
 ) -> SearchResult:
     (states, masks, noise), (depth, beam_width, gamma, trust, greedy, keep_leaves, caution) = roots, rule
-    action_values, actions = np.empty((len(states), q_net.sizes[-1])), np.zeros((len(states), depth), np.int64)
+    action_values, actions = (
+        np.empty((len(states), q_net.sizes[-1])),
+        np.zeros((len(states), depth), np.int64),
+    )
     # Numba takes a plain tuple in a fraction of the time of a named one.
     given = states, _NO_MASKS if masks is None else masks, _NO_NOISE if noise is None else noise
-    settings = depth, beam_width or 0, float(gamma), float(trust), greedy, keep_leaves, caution or 0.0, part, n_parts
+    settings = (
+        depth,
+        beam_width or 0,
+        float(gamma),
+        float(trust),
+        greedy,
+        keep_leaves,
+        caution or 0.0,
+        part,
+        n_parts,
+    )
     kept = _search(*model.net, model[1:], *q_net, given + settings, action_values, actions)
     if not kept:
         return SearchResult(action_values, actions)

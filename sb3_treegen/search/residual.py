@@ -17,6 +17,7 @@ from sb3_treegen.search.types import Expansion
 # log of the error that the network expects to make.
 REWARD, LAST_REWARD, BONUS, ENDING, DOUBT, MASKS = range(6)
 UNLIKELY = 1 / 8  # of the likeliest category's chance; less is taken for the network's own error
+_SURE = 3 / 4  # a category that is less likely than this, and was not drawn, is a guess
 
 
 class ResidualModel(NamedTuple):
@@ -47,7 +48,10 @@ def decode_all(
     size, (scale, low, high) = states.shape[1], limits
     outcomes = heads[..., : size + ENDING] * scale
     outcomes[..., :size] += states[:, None]
-    children, (reward, last_reward, bonus) = outcomes.clamp_(low, high)[..., :size], outcomes[..., size:].unbind(-1)
+    children, (reward, last_reward, bonus) = (
+        outcomes.clamp_(low, high)[..., :size],
+        outcomes[..., size:].unbind(-1),
+    )
     logits = heads[..., size + ENDING]
     fenced_out = ((children < fences[0]) | (children > fences[1])).any(-1)
     continues = th.sigmoid(-logits).masked_fill_((logits > 0) | fenced_out, 0)
@@ -56,22 +60,29 @@ def decode_all(
         chances = means[..., start:end]
         top, category = chances.max(-1, keepdim=True)
         sums = chances.masked_fill(chances < UNLIKELY * top, 0).cumsum(-1)
-        sure = th.where(top > 0, 2 * top / sums[..., -1:] - 1, 0).clamp_(min=0)
+        sure = top > _SURE * sums[..., -1:]
         if noise is not None:
             quantile = noise[:, None, start, None]
             is_drawn = (quantile > 0) & (top > 0)
             category = th.where(is_drawn, (sums < quantile * sums[..., -1:]).sum(-1, keepdim=True), category)
-            sure = sure.masked_fill(is_drawn, 1)
-        sureness = sure[..., 0] if sureness is None else th.minimum(sureness, sure[..., 0])
+            sure = sure | is_drawn
+        sureness = sure[..., 0] if sureness is None else sureness & sure[..., 0]
         children[..., start:end].zero_().scatter_(-1, category, 1.0)
     masks = heads[..., size + MASKS :] > 0 if heads.shape[2] > size + MASKS else None
-    return Expansion(children, last_reward.lerp(reward, continues) + bonus, continues, masks, sureness, heads[..., size + DOUBT])
+    return Expansion(
+        children,
+        last_reward.lerp(reward, continues) + bonus,
+        continues,
+        masks,
+        sureness,
+        heads[..., size + DOUBT],
+    )
 
 
 @kernel
 def decode_one(
     model: ResidualModel, state: np.ndarray, head: np.ndarray, noise: np.ndarray, child: np.ndarray
-) -> tuple[float, float, float]:
+) -> tuple[float, float, bool]:
     """Write one child of :func:`decode_all`, and return its reward, its chance to continue and its sureness.
 
     :param noise: ``[S]``, or empty for none.
@@ -87,25 +98,27 @@ def decode_one(
 
     for i in range(0 if len(model.one_hots) else len(noise)):
         child[i] += noise[i]
-    sureness = _categorize(model.one_hots, noise, child) if len(model.one_hots) else 1.0
+    sureness = _categorize(model.one_hots, noise, child) if len(model.one_hots) else True
     return reward, continues, sureness
 
 
 @jit(error_model="numpy", _nrt=False)
-def _categorize(one_hots: np.ndarray, noise: np.ndarray, child: np.ndarray) -> float:
-    """Pick each run's category, add the noise between the runs, and return the least sureness."""
-    sureness, done = 1.0, 0
+def _categorize(one_hots: np.ndarray, noise: np.ndarray, child: np.ndarray) -> bool:
+    """Pick each run's category, add the noise between the runs, and say whether none is a guess."""
+    is_sure, done = True, 0
     for run in range(len(one_hots)):
         start, end = one_hots[run, 0], one_hots[run, 1]
         _add(child[done:start], noise[done:start])
-        sureness, done = min(sureness, _pick(child[start:end], noise[start] if len(noise) else np.float32(0))), end
+        is_sure &= _pick(child[start:end], noise[start] if len(noise) else np.float32(0))
+        done = end
     _add(child[done:], noise[done:])
-    return sureness
+    return is_sure
 
 
 @kernel
 def _limited(limits: np.ndarray, column: int, number: float) -> float:
-    return min(max(number, limits[1, column]), limits[2, column])
+    number = limits[1, column] if number < limits[1, column] else number  # one instruction, unlike max
+    return limits[2, column] if number > limits[2, column] else number
 
 
 @kernel
@@ -120,8 +133,8 @@ def _add(numbers: np.ndarray, noise: np.ndarray) -> None:
 
 
 @kernel
-def _pick(chances: np.ndarray, quantile: float) -> float:
-    """Make ``chances`` one-hot, at the ``quantile`` or else at the likeliest, and return the sureness."""
+def _pick(chances: np.ndarray, quantile: float) -> bool:
+    """Make ``chances`` one-hot, at the ``quantile`` or else at the likeliest, and say if that is no guess."""
     category, total = 0, np.float32(0)
     for i in range(len(chances)):
         category = i if chances[i] > chances[category] else category
@@ -134,7 +147,7 @@ def _pick(chances: np.ndarray, quantile: float) -> float:
     is_drawn = quantile > 0 and top > 0
     for i in range(len(chances)):
         chances[i] = i == (below if is_drawn else category)
-    return 1.0 if is_drawn else max(np.float32(2) * top / total - np.float32(1), 0.0) if top > 0 else 0.0
+    return is_drawn or top > np.float32(_SURE) * total
 
 
 @jit
@@ -154,7 +167,12 @@ def compiled_step(
 
 @jit(error_model="numpy", _nrt=False)
 def _decode_chosen(
-    model: ResidualModel, states: np.ndarray, heads: np.ndarray, actions: np.ndarray, noise: np.ndarray, out: tuple
+    model: ResidualModel,
+    states: np.ndarray,
+    heads: np.ndarray,
+    actions: np.ndarray,
+    noise: np.ndarray,
+    out: tuple,
 ) -> None:
     children, rewards, continues = out
     for row in range(len(actions)):

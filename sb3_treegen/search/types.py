@@ -20,7 +20,7 @@ class Expansion(NamedTuple):
     :param continues: ``[K, A]``, the chance that the episode goes on. A path stops at 0.
     :param masks: ``[K, A, A]``, the legal actions of each child, or None for all. A path stops at a
         child that has none.
-    :param sureness: ``[K, A]``, how sure each child's categories are, from 0 to 1, or None for 1.
+    :param sureness: ``[K, A]``, False where a child's categories are a guess, or None for no guesses.
     :param doubts: ``[K, A]``, the log of the error that the model expects of each child, or None for no error.
     """
 

@@ -35,12 +35,14 @@ class ImageExtractor(BaseFeaturesExtractor):
         self._axes = (0, 3, 1, 2) if channels_last else (0, 1, 2, 3)
         self.net: nn.Module
         if is_large:
-            self.net = NatureCNN(spaces.Box(0, 1, (channels, *sides)), self.features_dim, normalized_image=True)
+            self.net = NatureCNN(
+                spaces.Box(0, 1, (channels, *sides)), self.features_dim, normalized_image=True
+            )
         else:
             kernel = min(3, *sides)
             self.net = nn.Sequential(
                 nn.Conv2d(channels, 16, kernel),
-                nn.ReLU(),
+                nn.ReLU(inplace=True),
                 nn.Flatten(),
                 nn.Linear(16 * prod(side - kernel + 1 for side in sides), self.features_dim),
                 nn.ReLU(),

@@ -31,7 +31,9 @@ class Scales(HostArrays):
         """Take new scales from the statistics of observation vectors and of rewards."""
         whole = (vectors.high - vectors.low) / (2 * STATE_RADIUS)
         self.centre = np.where(self.codec.continuous, vectors.mean, 0.0)
-        self.spread = np.where(self.codec.continuous & (whole > 0), vectors.deviation.clip(whole / _ZOOM, whole), 1.0)
+        self.spread = np.where(
+            self.codec.continuous & (whole > 0), vectors.deviation.clip(whole / _ZOOM, whole), 1.0
+        )
         self.fit_reward_unit(rewards)
 
     def fit_reward_unit(self, rewards: Summary) -> None:

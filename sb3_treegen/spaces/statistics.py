@@ -42,7 +42,12 @@ class Statistics(HostArrays):
 
 @jit
 def _welford(
-    rows: np.ndarray, low: np.ndarray, high: np.ndarray, means: np.ndarray, squares: np.ndarray, counts: np.ndarray
+    rows: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
     """Squares about the running mean, which a far-off zero does not drown in rounding."""
     for row in range(len(rows)):

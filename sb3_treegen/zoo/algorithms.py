@@ -24,7 +24,7 @@ _TREE: dict[str, list[Any]] = {
     "gamma": [0.95, 0.98, 0.99, 0.995],
     "depth": [3, 5, 10, 15],
     "beam_width": [4, 8, 16],
-    "batch_size": [32, 64, 128],
+    "batch_size": [16, 32, 64, 128],
     "exploration_bonus": [0.0, 1.0, 2.0, 4.0],
 }
 CHOICES: dict[type[BaseAlgorithm], dict[str, list[Any]]] = {

@@ -54,9 +54,7 @@ class Manager(ExperimentManager):
         settings = checked(
             {**entry, **self._trial_settings(), **(self.custom_hyperparams or {}), **flags}, algorithm
         )
-        settings.setdefault(
-            "policy", "MultiInputPolicy" if self._is_ours else "MlpPolicy"
-        )  # ours take any space
+        settings.setdefault("policy", None if self._is_ours else "MlpPolicy")  # ours choose by the space
         steps = inspect.signature(algorithm.learn).parameters["total_timesteps"].default
         if settings.setdefault("n_timesteps", steps) is inspect.Parameter.empty:
             raise ConfigError(

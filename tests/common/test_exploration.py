@@ -9,24 +9,53 @@ from sb3_treegen.common.trust import TrustMeter
 from tests.worlds import ALGORITHMS, Corridor, quick, stored
 
 
-def test_novelty_falls_with_visits_and_less_so_further_away():
-    novelty, states = Novelty(2, bonus=1.0), np.array([[0, 0], [0.3, 0], [-2.9, 2.9]], np.float32)
-    novelty.visit(states[:1].repeat(99, 0))
-    # The second state shares the cells of the two coarse grids.
-    np.testing.assert_allclose(novelty.of(states), [0.1, (0.1 + 1) / 2, 1], rtol=1e-6)
+@pytest.mark.parametrize("size", [1, 3, 25])
+def test_novelty_counts_the_visits_of_the_haar_cells_that_hold_a_state(size):
+    novelty, rng = Novelty(size, bonus=1.0), np.random.default_rng(0)
+    visited, asked = (rng.normal(0, 0.3, (n, size)).astype(np.float32) for n in (200, 30))
+    novelty.visit(visited)
+    encoding, expected = novelty._encoding, []
+    assert set(encoding.dims.ravel()) == set(range(size))
+    for dims, scales, offsets in zip(encoding.dims, encoding.scales, encoding.offsets, strict=True):
+        for cells in (8, 16, 32, 64):
+            there, here = (
+                np.floor((x[:, dims].astype(float) * scales + offsets) * cells) for x in (visited, asked)
+            )
+            expected.append((1 + (there == here[:, None]).all(2).sum(1)) ** -0.5)
+    assert np.isclose(novelty.of(asked), np.mean(expected, 0), rtol=1e-5).mean() > 0.9  # hashes can collide
 
 
-def test_the_bonus_lasts_until_two_known_returns_differ():
+_RNG = np.random.default_rng(0)
+BRANCHES, NOISE, STEPS = _RNG.integers(3, size=200), _RNG.random(200), np.arange(200)
+PUSHES = -0.002 * (BRANCHES != 1)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "lengths", "fades"),
+    [
+        (np.full(200, -1.0), [200, np.nan, 200], False),
+        (np.full(200, -1.0), [200, 150], True),
+        (np.ones(200), [20, 30], True),
+        (np.zeros(200), [20, 30], False),
+        (PUSHES, [20, 30], False),
+        (PUSHES - 0.001 * NOISE, [200, 200], False),
+        (PUSHES - 1, [200, 200], False),
+        (PUSHES - 1, [200, 150], True),
+        (PUSHES + (STEPS == 70), [], True),
+        (PUSHES - 0.001 * NOISE - (STEPS == 70), [], True),
+        (-(np.sin(STEPS / 30) ** 2), [], True),
+        (1.0 * (BRANCHES == 1), [], True),
+    ],
+)
+def test_the_bonus_lasts_until_rewards_show_more_than_what_each_action_costs(rewards, lengths, fades):
     novelty = Novelty(2, bonus=1.0)
-    for episode_return in (-200, np.nan, -200):
-        novelty.end_episode(episode_return)
-        novelty.fade(10_000)
-    assert novelty.share == 1
-    novelty.end_episode(-150)
+    for length in lengths:
+        novelty.end_episode(length)
+    novelty.judge(BRANCHES, rewards)
     novelty.fade(100)
-    assert novelty.share == pytest.approx(0.5 * 0.996**100)
+    assert novelty.share == pytest.approx(0.5 * 0.996**100 if fades else 1)
     novelty.fade(2_000)
-    assert novelty.bonus == 0
+    assert (novelty.bonus == 0) == fades
 
 
 def test_each_env_holds_its_own_action_and_lets_go_on_release():

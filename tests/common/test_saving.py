@@ -48,7 +48,7 @@ def test_a_resumed_agent_learns_exactly_as_if_never_saved(model, tmp_path):
         agent.set_env(gym.make("CartPole-v1"))
         agent.set_random_seed(1)
         agent.learn(60, reset_num_timesteps=False)
-    assert loaded._n_updates == 161
+    assert loaded._n_updates == 164
     assert_same_parameters(model, loaded)
 
 
@@ -78,7 +78,7 @@ def test_a_new_agent_takes_its_scales_from_a_loaded_buffer(model, tmp_path):
     new = quick()
     new.load_replay_buffer(tmp_path / "replay")
     seen = stored(new.learn(1)).next_observations
-    np.testing.assert_allclose(new.policy.scales.centre, (seen.min(0) + seen.max(0)) / 2, atol=1e-6)
+    np.testing.assert_allclose(new.policy.scales.centre, seen.mean(0), atol=1e-6)
 
 
 def test_settings_given_to_load_or_set_later_reach_the_search(model, tmp_path):

@@ -4,8 +4,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from sb3_treegen.common.targets import corrections, q_targets
+from sb3_treegen.common.targets import corrections, q_targets, target_rule
 from tests.worlds import quick
+
+CAUTION = 0.5
 
 
 class ByHand:
@@ -21,6 +23,10 @@ class ByHand:
     def step(self, state, action):
         return [x[0] for x in self.model.policy.dynamics.step(state[None], np.array([action]))[:3]]
 
+    def trust(self, state, action):
+        expected_error = np.exp(self.model.policy.dynamics.net.infer(state[None]).reshape(2, -1)[action, -1])
+        return self.model.trust / (1 + CAUTION * expected_error)
+
     def error(self, start, index):
         if not self.is_in_episode(start, index):
             return 0
@@ -33,7 +39,8 @@ class ByHand:
         )
 
     def value(self, state, start, index, depth):
-        q, trust = self.model.q_net_target.infer(state[None])[0], self.model.trust
+        q = self.model.q_net_target.infer(state[None])[0]
+        trust = self.trust(state, q.argmax())
         return (
             q.max()
             if depth == 1
@@ -60,13 +67,13 @@ def test_targets_follow_the_method(depth, trust, n_steps):
     assert 0 < hand.real.terminations.sum() < hand.episode[-1]  # both kinds of ending
     assert hand.real.novelties.all()
 
-    states, targets, weights = q_targets(
-        model.policy, model.model_trainer, model.replay_buffer, np.arange(100), n_steps
-    )
+    rule = target_rule(model.policy.learning_rule._replace(caution=CAUTION))
+    runs = model.model_trainer.runs(model.replay_buffer, np.arange(100), n_steps, rule, model._rng)
+    states, targets, weights = q_targets(model.policy, runs, rule)
     for start, (state, action) in enumerate(zip(states, hand.real.actions, strict=True)):
         assert weights[start, action] == 1
         assert targets[start, action] == pytest.approx(hand.actual(start, start, n_steps), abs=1e-4)
-        assert weights[start, 1 - action] == pytest.approx(trust * (depth > 1))
+        assert weights[start, 1 - action] == pytest.approx(hand.trust(state, 1 - action) * (depth > 1))
         if weights[start, 1 - action]:
             assert targets[start, 1 - action] == pytest.approx(
                 hand.imagined(state, 1 - action, start, start, depth), abs=1e-4
@@ -78,7 +85,7 @@ def test_the_models_claim_is_the_real_correction_where_the_model_is_right():
     real = ByHand(model).real
     imagined = model.policy.dynamics.step(real.states, real.actions)
     *_, (_, biases) = model.policy.dynamics.net.layers()
-    biases.data[6::7] = -50  # the model foresees no termination
+    biases.data[7::9] = -50  # the model foresees no termination
     model.policy.dynamics.fences[:] = [[-np.inf], [np.inf]]
     as_foreseen = real._replace(rewards=imagined.rewards, next_states=imagined.children)
     actual, claimed = corrections(model.policy, model.model_trainer, as_foreseen)

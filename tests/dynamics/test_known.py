@@ -26,7 +26,7 @@ def test_a_full_search_gives_the_values_of_one_bellman_backup_fewer_than_its_dep
     mdp, leaf_values = RandomMdp(depth, masked), np.random.default_rng(0).normal(size=(9, 3))
     settings = {"depth": depth, "beam_width": None, "gamma": 0.9, "policy_kwargs": {"net_arch": []}}
     model = quick(mdp, algorithm, dynamics=mdp.dynamics, **settings)
-    model.policy.q_net.flat.data[:] = th.tensor([*leaf_values.ravel(), 0, 0, 0])
+    model.policy.acting_net.flat.data[:] = th.tensor([*leaf_values.ravel(), 0, 0, 0])
     assert mdp.ends.any()
     np.testing.assert_allclose(
         model.plan(np.arange(3, 12)).action_values, mdp.backed_up(leaf_values, 0.9, depth - 1), atol=1e-5

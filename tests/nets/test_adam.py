@@ -1,7 +1,7 @@
 import pytest
 import torch as th
 
-from sb3_treegen.nets import descend
+from sb3_treegen.nets import Descent
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ def test_descending_equals_torchs_own_adam(settings):
     for step in range(1, 50):
         ours.grad = th.randn(37) * th.arange(37) / step
         theirs.grad, their_adam.param_groups[0]["lr"] = ours.grad.clone(), 0.1 / step
-        descend(our_adam, 0.1 / step, None)
+        Descent(our_adam, 0.1 / step).stepper()()
         their_adam.step()
     th.testing.assert_close(ours, theirs)
     th.testing.assert_close(our_adam.state[ours], their_adam.state[theirs])

@@ -6,11 +6,15 @@ import torch as th
 from torch import nn
 from torch.nn import functional as F
 
-from sb3_treegen.nets import Mlp
+from sb3_treegen.nets import Descent, Mlp, Regression, to_host
 
 
 class UncompiledReLU(nn.ReLU):
     pass
+
+
+def still(net):
+    return Descent(th.optim.SGD(net.parameters(), 0.0), 0.0)
 
 
 def stock_twin(net):
@@ -45,9 +49,23 @@ def test_outputs_loss_and_gradient_match_stock_layers_under_autograd(activation,
     th.testing.assert_close(net(inputs), outputs)
     th.testing.assert_close(th.from_numpy(net.infer(inputs.numpy())), outputs)
     for _ in range(2):  # a gradient replaces the one before
-        loss = net.regress(inputs.numpy(), targets.numpy(), weights.numpy())
+        loss = net.fit(Regression(*to_host((inputs, targets, weights))), 1, still(net))
         assert loss == pytest.approx(expected.item() / rows, rel=1e-5)
         th.testing.assert_close(net.flat.grad, gradient)
+
+
+def test_several_steps_at_once_are_those_of_torchs_adam_on_each_batch():
+    th.manual_seed(0)
+    net, regression = Mlp([3, 8, 2]), Regression(th.randn(20, 3), th.randn(20, 2), th.rand(20, 2))
+    twin = copy.deepcopy(net)
+    descent, stock = Descent(th.optim.Adam(net.parameters()), 0.01), th.optim.Adam(twin.parameters(), 0.01)
+    for _ in range(2):
+        net.fit(to_host(regression), 4, descent)
+        for batch in zip(*(x.chunk(4) for x in regression), strict=True):
+            stock.zero_grad()
+            twin.loss(*batch).backward()
+            stock.step()
+    th.testing.assert_close(net.flat, twin.flat)
 
 
 def test_compiled_code_sees_replaced_parameters_and_a_copy_has_its_own():

@@ -19,8 +19,11 @@ def fitted(space, observations, rewards=(1.0, 1.0, 1.0)):
 
 
 def test_statistics_in_parts_equal_those_of_the_whole():
-    rows = np.random.default_rng(0).normal(3, 2, (50, 4))
-    np.testing.assert_allclose(summary(rows), [rows.min(0), rows.max(0), np.sqrt((rows**2).mean(0))])
+    rows = np.random.default_rng(0).normal([3, 0, 1e9, 3], 2, (50, 4))
+    rows[::3, 3] = np.nan
+    np.testing.assert_allclose(
+        summary(rows), [f(rows, 0) for f in (np.nanmin, np.nanmax, np.nanmean, np.nanstd)], 1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,9 +50,15 @@ def test_states_are_the_same_in_any_units_and_a_constant_is_zero():
     odd = plain * [1e-9, 1e3, 1] + [0, 1e10, 7]
     states = fitted(space, plain).to_states(plain)
     np.testing.assert_allclose(fitted(space, odd).to_states(odd), states, atol=1e-6)
-    np.testing.assert_allclose(
-        [states.min(0), states.max(0)], np.outer([-1, 1], [STATE_RADIUS, STATE_RADIUS, 0])
-    )
+    np.testing.assert_allclose(states.mean(0), 0, atol=1e-6)
+    np.testing.assert_allclose(np.ptp(states, axis=0), [2 * STATE_RADIUS, 2 * STATE_RADIUS, 0], 1e-6)
+
+
+def test_wild_values_squeeze_the_others_only_past_three_times_the_usual_width():
+    usual = np.random.default_rng(0).normal(size=(5_000, 2))
+    rows = np.vstack([usual, [10, 100]])
+    states = fitted(spaces.Box(-np.inf, np.inf, (2,)), rows).to_states(rows)
+    np.testing.assert_allclose([states[:, 0].std(), np.ptp(states[:, 1])], [1, 6 * STATE_RADIUS], 1e-5)
 
 
 @pytest.mark.parametrize(
