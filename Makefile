@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-slow docs
+.PHONY: demo test test-slow test-gpu docs
 
 demo: .venv/.package
 	$(BIN)/python examples/cartpole.py
@@ -18,6 +18,13 @@ test: .venv/.dev docs
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow
+
+# With the Python that has torch for your GPU, in which `pip install -e '.[dev]' 'jax[cuda13]'` has been run.
+test-gpu:
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'There is no GPU.'"
+	$(PYTHON) -m pytest -k cuda
+	$(PYTHON) -m benchmarks.search gpu
+	$(PYTHON) -m benchmarks.devices
 
 docs: .venv/.dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build

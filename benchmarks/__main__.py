@@ -11,12 +11,12 @@ from benchmarks.runner import Run, run_missing, run_parser
 from benchmarks.tasks import TASKS
 
 
-def run(task: str, agent: str, seed: int, horizon: int | None, interval: int | None, max_steps: float) -> Run:
+def run(task: str, agent: str, seed: int, horizon: int | None, interval: int | None, **limits: float) -> Run:
     judged = replace(
         TASKS[task], horizon=horizon or TASKS[task].horizon, interval=interval or TASKS[task].interval
     )
     entry, throwaway = (AGENTS[agent](judged, seed) for _ in range(2))
-    return {"horizon": judged.horizon, "curve": measure(entry, judged, throwaway, max_steps)}
+    return {"horizon": judged.horizon, "curve": measure(entry, judged, throwaway, **limits)}
 
 
 def main() -> None:
@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument(
         "--max-steps", type=float, default="inf", help="give up here, with schedules unchanged"
     )
+    parser.add_argument("--max-seconds", type=float, default="inf", help="or here")
     parser.add_argument(
         "--interval", type=int, help="the fewest steps between evaluations, if not the task's"
     )
@@ -37,7 +38,13 @@ def main() -> None:
     jobs = product(options.tasks, options.seeds, options.agents)
     run_missing(
         options,
-        partial(run, horizon=options.horizon, interval=options.interval, max_steps=options.max_steps),
+        partial(
+            run,
+            horizon=options.horizon,
+            interval=options.interval,
+            max_steps=options.max_steps,
+            max_seconds=options.max_seconds,
+        ),
         ({"task": task, "agent": agent, "seed": seed} for task, seed, agent in jobs),
     )
     print(tables(options.file))

@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
 
 def ours(algorithm: Callable[..., BaseAlgorithm], task: Task, seed: int, **settings: Any) -> Entry:
-    construct = partial(algorithm, task.make_env(), seed=seed, device="cpu", **settings)
+    construct = partial(algorithm, env=task.make_env(), seed=seed, device="cpu", **settings)
     return Entry(construct, budget=max(5 * task.horizon, 100_000))
 
 
@@ -117,6 +117,7 @@ AGENTS: dict[str, Callable[[Task, int], Entry]] = {
     **{f"treegen_dqn_ratio{ratio}": partial(ours, TreeGenDQN, replay_ratio=ratio) for ratio in (0.25, 4, 16)},
     "treegen_a2c_depth1": partial(ours, TreeGenA2C, depth=1),
     "q_learning": tabular,
+    "treegen_dqn_cnn": partial(ours, TreeGenDQN, policy="CnnPolicy"),
     "dqn_cnn": dqn_on_pixels,
     **{cls.__name__.lower(): partial(peer, cls) for cls in (DQN, QRDQN, A2C, PPO, SAC)},
     **{

@@ -1,80 +1,153 @@
-"""Time ``predict`` and ``plan`` beside stock DQN's ``predict``: ``python -m benchmarks.calls``."""
+"""Time each interface beside stock agents', in CPU µs on one thread: ``python -m benchmarks.calls TABLE``."""
 
+import argparse
+import io
 import time
-import timeit
 from collections.abc import Callable
 from functools import partial
-from statistics import median
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch as th
-from stable_baselines3 import DQN
-from stable_baselines3.common.type_aliases import PolicyPredictor
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_util import make_vec_env
 from threadpoolctl import threadpool_limits
 
-from benchmarks.dynamics import DYNAMICS
 from benchmarks.results import markdown
-from benchmarks.tasks import TASKS
-from sb3_treegen import Planner, TreeGenA2C, TreeGenDQN
+from benchmarks.timing import microseconds
+from sb3_treegen import HaarFeaturesExtractor, HaarSarsa, Planner, TreeGenA2C, TreeGenDQN
 
 SEARCHES = {"depth 5, beam 16": (5, 16), "depth 10, beam 8": (10, 8)}
+_TRUST = 0.9  # fixed, since an agent that has none skips the search
 
 
-def microseconds(calls: list[Callable[[], object]], number: int) -> list[float]:
-    """The median CPU time of each call, over rounds in which they take turns."""
-    rounds = [
-        [timeit.timeit(call, number=number, timer=time.process_time) for call in calls] for _ in range(15)
-    ]
-    return [1e6 * median(times) / number for times in zip(*rounds, strict=True)]
+class Drift(gym.Env):
+    """A point that is pushed about and paid for staying near the origin. No default was chosen on it."""
+
+    def __init__(self, size: int, n_actions: int) -> None:
+        self.observation_space, self.action_space = (
+            gym.spaces.Box(-9, 9, (size,)),
+            gym.spaces.Discrete(n_actions),
+        )
+        self._pushes = np.random.default_rng(0).normal(0, 0.1, (n_actions, size)).astype(np.float32)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self._point, self._time = self.np_random.normal(size=self._pushes.shape[1]).astype(np.float32), 0
+        return self._point, {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
+        self._point, self._time = 0.95 * self._point + self._pushes[action], self._time + 1
+        return self._point, -float(self._point @ self._point), False, self._time == 100, {}
+
+    def dynamics(self, obs: th.Tensor, actions: th.Tensor) -> tuple[np.ndarray, ...]:
+        after = 0.95 * obs.numpy() + self._pushes[actions.numpy()]
+        return after, -np.square(after).sum(1), np.zeros(len(after), bool)
 
 
-def searches() -> str:
+def searches() -> list[tuple]:
     rows: list[tuple] = [("env", "observations", "search", "DQN.predict", "predict", "plan")]
     for env in ("CartPole-v1", "Acrobot-v1"):
-        # A fixed trust, since an agent that has none skips the search.
-        ours, stock = TreeGenDQN(env, trust=0.9, seed=0).learn(2_000), DQN("MlpPolicy", env, device="cpu")
+        ours, stock = TreeGenDQN(env, trust=_TRUST, seed=0).learn(2_000), DQN("MlpPolicy", env, device="cpu")
         for count in (1, 16):
             seen = np.squeeze(ours.replay_buffer.observations[1_000 : 1_000 + count])
             for name, (ours.depth, ours.beam_width) in SEARCHES.items():
                 predicts = (partial(agent.predict, seen, deterministic=True) for agent in (stock, ours))
-                times = microseconds([*predicts, partial(ours.plan, seen)], 1_000 // count)
+                times = microseconds([*predicts, partial(ours.plan, seen)])
                 rows.append((env, count, name, *(f"{x:.0f}" for x in times)))
-    return markdown(rows)
+    return rows
 
 
-def callers() -> str:
-    """``predict`` of everything that calls the search, on its defaults."""
-    names = "DQN", "TreeGenDQN", "with dynamics=", "TreeGenA2C", "Planner, known", "Planner, fitted"
-    rows: list[tuple] = [("task", "observations", *names)]
-    for task in ("cartpole", "acrobot"):
-        env, dynamics = TASKS[task].env_id, DYNAMICS[task]
-        stock = DQN("MlpPolicy", env, seed=0, device="cpu").learn(4_096)
-        ours = TreeGenDQN(env, trust=0.9, seed=0).learn(1_000)
-        players: list[PolicyPredictor] = [
-            stock,
-            ours,
-            TreeGenDQN(env, trust=0.9, dynamics=dynamics, seed=0).learn(1_000),
-            TreeGenA2C(env, trust=0.9, seed=0).learn(1_000),
-            Planner(stock, dynamics=dynamics),
-            Planner(stock, seed=0).fit(env, 3_000),
+def _step_time(agent: Any, steps: int) -> float:
+    start, done = time.process_time(), agent.num_timesteps
+    agent.learn(steps, reset_num_timesteps=False)
+    return 1e6 * (time.process_time() - start) / (agent.num_timesteps - done)
+
+
+def _save_and_load(agent: Any) -> None:
+    agent.save(file := io.BytesIO())
+    type(agent).load(file)
+
+
+def _interfaces(world: Callable[[], Drift], n_envs: int) -> dict[str, float]:
+    known, extracted = world().dynamics, {"features_extractor_class": HaarFeaturesExtractor}
+    makers: dict[str, Callable[..., Any]] = {
+        "DQN": partial(DQN, device="cpu", buffer_size=10_000),
+        "DQN with the extractor": partial(DQN, device="cpu", buffer_size=10_000, policy_kwargs=extracted),
+        "PPO": partial(PPO, device="cpu", n_steps=256 // n_envs),
+        "TreeGenDQN": partial(TreeGenDQN, trust=_TRUST),
+        "TreeGenDQN with `dynamics`": partial(TreeGenDQN, trust=_TRUST, dynamics=known),
+        "TreeGenA2C": partial(TreeGenA2C, trust=_TRUST),
+        "HaarSarsa": HaarSarsa,
+    }
+    agents = {
+        x: make("MlpPolicy", make_vec_env(world, n_envs), seed=0).learn(256) for x, make in makers.items()
+    }
+    times = {f"`learn`, a step: {name}": _step_time(agent, 256) for name, agent in agents.items()}
+    planners = {
+        "Planner with `dynamics`": Planner(agents["DQN"], dynamics=known),
+        "Planner, fitted": Planner(agents["DQN"], seed=0).fit(world(), 500, 200),
+    }
+    seen = np.squeeze([world().reset(seed=seed)[0] for seed in range(n_envs)])
+    calls = {
+        f"`predict`: {x}": partial(agent.predict, seen, deterministic=True)
+        for x, agent in (agents | planners).items()
+    }
+    calls["`plan`: TreeGenDQN"] = partial(agents["TreeGenDQN"].plan, seen)
+    calls |= {
+        f"`save` and `load`: {x}": partial(_save_and_load, agents[x])
+        for x in ("DQN", "TreeGenDQN", "HaarSarsa")
+    }
+    return times | dict(zip(calls, microseconds(list(calls.values()), rounds=3), strict=True))
+
+
+def interfaces() -> list[tuple]:
+    sizes = [(size, n_actions, n_envs) for size, n_actions in ((3, 2), (30, 9)) for n_envs in (1, 16)]
+    columns = [_interfaces(partial(Drift, size, n_actions), n_envs) for size, n_actions, n_envs in sizes]
+    header = (
+        "",
+        *(f"{size} numbers, {n_actions} actions, {n} env{'s' * (n > 1)}" for size, n_actions, n in sizes),
+    )
+    return [header, *((name, *(f"{x[name]:,.0f}" for x in columns)) for name in columns[0])]
+
+
+def replay() -> list[tuple]:
+    """A step of ``learn`` once so many transitions are stored, with the buffer's rescaling shared out."""
+    agents, rescales = {}, []
+    for stored in (10_000, 1_000_000):
+        agent = TreeGenDQN(Drift(6, 3), trust=_TRUST, exploration_bonus=0, seed=0).learn(1_000)
+        buffer = agent.replay_buffer
+        for name in (
+            "observations",
+            "next_observations",
+            "actions",
+            "rewards",
+            "dones",
+            "timeouts",
+            "followed",
+        ):
+            rows = getattr(buffer, name)
+            rows[:stored] = np.resize(rows[:1_000], rows[:stored].shape)
+        buffer.pos, buffer.full = stored % buffer.buffer_size, stored == buffer.buffer_size
+        agent.model_trainer._rescale_at, agents[stored] = 10**9, agent
+        rescales += [
+            x / (stored / 20) for x in microseconds([partial(agent.model_trainer._rescale, buffer)], rounds=1)
         ]
-        for count in (1, 16):
-            # Planner's time depends on the state, so each call gets another.
-            seen = ours.replay_buffer.observations[1_000 - 10 * count : 1_000].reshape(10, count, -1)
-            calls = [partial(_predict_each, player, seen) for player in players]
-            rows.append((task, count, *(f"{x / len(seen):,.0f}" for x in microseconds([*calls], 1))))
-    return markdown(rows)
-
-
-def _predict_each(player: PolicyPredictor, batches: np.ndarray) -> None:
-    for batch in batches:
-        player.predict(batch, deterministic=True)
+    steps = np.median([[_step_time(agent, 200) for agent in agents.values()] for _ in range(7)], 0)
+    return [
+        ("stored", "µs a step"),
+        *((f"{x:,}", f"{y:.0f}") for x, y in zip(agents, steps + rescales, strict=True)),
+    ]
 
 
 def main() -> None:
+    tables = {x.__name__: x for x in (searches, interfaces, replay)}
+    parser = argparse.ArgumentParser("python -m benchmarks.calls", description=__doc__)
+    parser.add_argument("table", choices=tables)
     th.set_num_threads(1)
     threadpool_limits(1)
-    print(searches(), callers(), sep="\n\n")
+    print(markdown(tables[parser.parse_args().table]()))
 
 
 if __name__ == "__main__":

@@ -47,12 +47,12 @@ class Judge(BaseCallback):
     """Evaluates at the task's interval, or every 5% of the steps so far, with the clock stopped.
 
     Training ends once the task's horizon has passed and, if it has a threshold, it was solved; and in any
-    case at the first evaluation past ``max_steps``.
+    case at the first evaluation past ``max_steps`` or ``max_seconds``.
     """
 
-    def __init__(self, task: Task, max_steps: float = inf) -> None:
+    def __init__(self, task: Task, max_steps: float = inf, max_seconds: float = inf) -> None:
         super().__init__()
-        self.task, self.max_steps = task, max_steps
+        self.task, self.max_steps, self.max_seconds = task, max_steps, max_seconds
         self.envs = [task.make_env() for _ in range(task.episodes)]
         self.curve: list[Evaluation] = []
         self.due = task.interval
@@ -70,19 +70,19 @@ class Judge(BaseCallback):
         self.origin += time.process_time() - paused
         self.due = self.num_timesteps + max(self.task.interval, self.num_timesteps // 20)
         self.solved |= self.task.threshold is not None and score >= self.task.threshold
-        return self.num_timesteps < (
+        return self.curve[-1].seconds < self.max_seconds and self.num_timesteps < (
             min(self.task.horizon, self.max_steps) if self.solved else self.max_steps
         )
 
 
 def measure(
-    entry: Entry, task: Task, throwaway: Entry | None = None, max_steps: float = inf
+    entry: Entry, task: Task, throwaway: Entry | None = None, max_steps: float = inf, max_seconds: float = inf
 ) -> list[Evaluation]:
     """The learning curve on one thread, timed from the constructor on."""
     th.set_num_threads(1)
     with threadpool_limits(1):
         if throwaway:
             throwaway.construct().learn(THROWAWAY_STEPS)
-        judge = Judge(task, max_steps)
+        judge = Judge(task, max_steps, max_seconds)
         entry.construct().learn(entry.budget, callback=judge)
     return judge.curve

@@ -42,7 +42,18 @@ def tables(path: Path) -> str:
         curves[run["task"], run["agent"], run["horizon"]].append(
             [Evaluation(*point) for point in run["curve"]]
         )
-    solving = [("task", "agent", "solved", "median steps", "worst steps", "median seconds", "stays solved")]
+    solving = [
+        (
+            "task",
+            "agent",
+            "solved",
+            "median steps",
+            "worst steps",
+            "median seconds",
+            "at 1 ms a step",
+            "stays solved",
+        )
+    ]
     noisy = [("task", "agent", "seeds", "median score", "mean score", "worst score")]
     for (name, agent, horizon), runs in sorted(
         curves.items(), key=lambda item: (list(TASKS).index(item[0][0]), item[0][1])
@@ -73,6 +84,7 @@ def tables(path: Path) -> str:
                 f"{median(steps):,.0f}",
                 f"{max(steps):,.0f}",
                 f"{median(seconds):.2f}",
+                f"{median(x + y / 1_000 for x, y in zip(seconds, steps, strict=True)):.2f}",
                 stays,
             )
         )

@@ -13,7 +13,6 @@ stable_baselines3.DQN, stable_baselines3.A2C = TreeGenDQN, TreeGenA2C
 CANNOT_APPLY = {
     r"test_action_spaces\[(Pendulum|env2).*DQN": "wants Box actions refused",
     r"test_save_load_policy\[True": "wants gSDE",
-    r"cnn|CnnPolicy": "wants CnnPolicy",
     r"test_eval_success_logging": "wants HER",
     r"test_save_load_q_net": "wants q_net to be a policy of its own, and ours takes scaled states",
     r"test_warn_buffer\[True": "wants a warning that steps are lost, and none are",

@@ -12,6 +12,7 @@ from sb3_treegen.checks import check_count
 from sb3_treegen.common.q_policy import QPolicy
 from sb3_treegen.dynamics import Encoder, Function
 from sb3_treegen.nets import Mlp
+from sb3_treegen.search import Rule
 from sb3_treegen.spaces import ImageExtractor, Normalization
 
 LATENT_SETTINGS = "latent_dim", "normalize_images"
@@ -49,6 +50,15 @@ class LatentPolicy(QPolicy):
 
     def _make_acting_net(self) -> None:
         """A mean of past networks would lag behind the encoder."""
+
+    @property
+    def exploring_rule(self) -> Rule:
+        return self.rule
+
+    @property
+    def learning_rule(self) -> Rule:
+        """Unless a trust is set, Q learns from real steps alone, which has proved the faster."""
+        return self.rule._replace(trust=0.0) if self.search_settings["trust"] == "auto" else self.rule
 
     def _known_model(self, dynamics: Function | None, outcome: Function | None) -> None:
         if dynamics is not None or outcome is not None:

@@ -16,8 +16,6 @@ from sb3_treegen.dynamics import Steps, collapse_penalty
 from sb3_treegen.nets import Array, Descent, Regression, to_device, to_host
 from sb3_treegen.search import Rule
 
-_VALUE = 0
-_ENCODER_RATE = 1.0  # against Q's
 _CONSISTENCY, _SPREAD = 0.3, 1.0  # how hard the model's loss and the penalty pull on the states, against Q's
 
 
@@ -82,7 +80,7 @@ class LatentUpdater(Updater):
         for_model = policy.dynamics.regression(steps, next_masks)
         for_q = q_targets(policy, runs._replace(steps=steps, outcomes=states[-count:]), rule)
 
-        rates_of = rates.model, rates.q, _ENCODER_RATE * rates.q
+        rates_of = rates.model, rates.q, rates.q
         descents = [Descent(*x, sizes.max_grad_norm) for x in zip(self._optimizers(), rates_of, strict=True)]
         batches = (to_device(x, images.device).batches(sizes.updates) for x in (for_model, for_q))
         losses = [
@@ -91,22 +89,6 @@ class LatentUpdater(Updater):
         self._follow(rates)
         model_loss, q_loss = th.stack(losses).mean(0)
         return model_loss, q_loss
-
-    def _value_loss(self, states: th.Tensor, for_model: Regression) -> th.Tensor:
-        dynamics, q_net = self.policy.dynamics, self.policy.q_net_target
-        size, shape = dynamics.size, (len(states), dynamics.n_actions, -1)
-        goes_on = for_model.weights.view(shape)[..., size, None]
-        scale = dynamics.mirror("limits", states.device)[0, :size]
-        guess, real = (
-            (x.view(shape)[..., :size] * goes_on).sum(1) * scale + for_model.inputs
-            for x in (dynamics.learner(states), for_model.targets)
-        )
-        wanted = q_net(real)
-        return (
-            _VALUE
-            * (q_net(guess) - wanted).square().mean()
-            / ((wanted - q_net(for_model.inputs)).square().mean() + 1e-8)
-        )
 
     @th.enable_grad()
     def _descend(
@@ -125,9 +107,7 @@ class LatentUpdater(Updater):
         ):
             inputs = states.detach().requires_grad_()
             losses.append(net.loss(inputs, targets, weights))
-            (
-                losses[-1] + (self._value_loss(inputs, for_model) if _VALUE and net is nets[0] else 0)
-            ).backward()
+            losses[-1].backward()
             pull = pull + share * inputs.grad / (inputs.grad.norm() + 1e-12)
         ((states * pull).sum() + _SPREAD * collapse_penalty(states)).backward()
         for descent in descents:

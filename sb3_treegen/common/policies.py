@@ -24,7 +24,7 @@ Trust = float | Literal["auto"]
 Choose = Callable[[Roots, Rule, np.ndarray], SearchResult]
 """Picks a path from each root. It is also told whose roots they are, ``[N]``."""
 
-_CAUTION, _BOLDNESS = 0.3, 4
+_CAUTION, _BOLDNESS = 0.3, 3
 FUNCTIONS = ("dynamics", "outcome")
 SEARCH_SETTINGS = ("depth", "beam_width", "gamma", "trust", "replan_every", *FUNCTIONS)
 
@@ -116,18 +116,18 @@ class TreePolicy(RawPolicy):
         return Rule(*self._rule[:3], 1.0 if self.knows_dynamics and not meter.has_evidence else meter.trust)
 
     @property
-    def learning_rule(self) -> Rule:
-        """A learned model counts for less where it expects to err. Acting so would shun all contact."""
-        if self.search_settings["trust"] != "auto":
-            return self.rule
-        return self.rule._replace(caution=_CAUTION)
-
-    @property
     def exploring_rule(self) -> Rule:
-        """Bolder, since a step that the model alone believes in is the one that tests it, and teaches Q."""
+        """Bolder, since a step that only the model believes in is what tests it, and teaches Q."""
         if self.search_settings["trust"] != "auto":
             return self.rule
         return Rule(*self._rule[:3], 1 - (1 - self.rule.trust) ** _BOLDNESS)
+
+    @property
+    def learning_rule(self) -> Rule:
+        """As bold, but for where the model expects to err. To act so would be to shun all contact."""
+        if self.search_settings["trust"] != "auto":
+            return self.rule
+        return Rule(*self._rule[:3], 1 - (1 - self.rule.trust) ** _BOLDNESS, caution=_CAUTION)
 
     @property
     def acting_net(self) -> ActionValues:

@@ -14,6 +14,7 @@ from sb3_treegen.nets import Array, Regression, count_to, library, zeros
 from sb3_treegen.search import Roots, Rule
 from sb3_treegen.spaces import only_legal
 
+WIDENING = 0.7
 _NEGLIGIBLE = 0.01  # a path is not followed past the level that counts this little
 
 
@@ -54,8 +55,12 @@ def q_targets(policy: QPolicy, runs: Runs, rule: Rule) -> Regression:
     Every imagined step is moved by the error that the model made on the matching real step. A path that takes
     the real actions therefore retraces the real states, and any other meets the same noise, where the
     model's own mean outcomes would be too tame.
+
+    Where actions are nearly equal, the highest of their values is mostly the largest error, which adds up to
+    a reward for doing nothing. So each target is lowered by a share of its action's gap to the best, which
+    keeps the best action and its value as they are (advantage learning; Bellemare et al. 2016).
     """
-    (real, valid, n_steps, outcomes, returns, discounts, legal, _), model = runs, policy.model
+    (real, _, n_steps, outcomes, returns, discounts, legal, _), model = runs, policy.model
     xp, count = library(returns), len(returns)
     states = real.states[:count]
     taken = real.actions[:count, None] == count_to(model.n_actions, states)
@@ -73,6 +78,9 @@ def q_targets(policy: QPolicy, runs: Runs, rule: Rule) -> Regression:
             masks = xp.where(taken[..., None], legal[:, None], True if masks is None else masks)
         roots = Roots(*(x if x is None else x.reshape(-1, *x.shape[2:]) for x in (children, masks, noise)))
         targets = rewards + continues * _values(policy, rule, roots).reshape(taken.shape)
+    if not policy.masked:  # a buffer does not tell which of a first state's actions were legal
+        q = policy.q_net_target.infer(states)
+        targets = targets - WIDENING * (xp.amax(q, 1)[:, None] - q)
     weights = taken + ~taken * rule.trust
     if rule.caution is not None:
         weights = weights / (1 + ~taken * rule.caution * xp.exp(model.doubts(states).clip(None, 20)))

@@ -38,7 +38,7 @@ class Rates(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """Sequences for Q, and transitions with the masks after them for the model, or None if it is not needed."""
+    """Sequences for Q, and for the model transitions and the masks after them, or None if it needs none."""
 
     runs: Runs
     steps: Steps | None

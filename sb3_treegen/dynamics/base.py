@@ -48,8 +48,8 @@ class Outcomes(NamedTuple):
 class Dynamics(ABC):
     """A transition model.
 
-    Its *noise* ``[N, S]`` is added to the children of ``N`` states. In a one-hot run it is instead a quantile,
-    at the run's start, by which the category is drawn; 0 takes the likeliest.
+    Its *noise* ``[N, S]`` is added to the children of ``N`` states. In a one-hot run it is instead a
+    quantile, at the run's start, by which the category is drawn; 0 takes the likeliest.
 
     :ivar one_hots: ``[G, 2]``, the start and end of every one-hot run within a state.
     """

@@ -21,7 +21,7 @@ _CLOSE = 0.1  # of a typical change; a larger error counts by its size, and not 
 _EVEN_ODDS, _DOUBT_WEIGHT = (
     0.1,
     0.1,
-)  # the mean squared error at which the doubt is 0, and that output's weight
+)  # the squared error at a doubt of 0, and that output's weight
 _AFTER_THE_END = 0.1  # the weight of a last state's categories, which a child that goes on should not draw
 
 

@@ -62,7 +62,7 @@ class HaarSarsa(StepwiseAlgorithm):
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
-        ("MlpPolicy", "MultiInputPolicy", "HaarPolicy"), HaarPolicy
+        ("MlpPolicy", "MultiInputPolicy", "CnnPolicy", "HaarPolicy"), HaarPolicy
     )
     policy: HaarPolicy
     policy_class: type[HaarPolicy]

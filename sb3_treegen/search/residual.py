@@ -13,8 +13,8 @@ from sb3_treegen.compiling import jit, kernel
 from sb3_treegen.nets.kernels import Layers, forward
 from sb3_treegen.search.types import Expansion
 
-# The reward if the episode goes on, that if it ends, a bonus paid either way, the logit of its ending, and the
-# log of the error that the network expects to make.
+# The reward if the episode goes on, that if it ends, a bonus paid either way, the logit of its ending, and
+# the log of the error that the network expects to make.
 REWARD, LAST_REWARD, BONUS, ENDING, DOUBT, MASKS = range(6)
 UNLIKELY = 1 / 8  # of the likeliest category's chance; less is taken for the network's own error
 _SURE = 3 / 4  # a category that is less likely than this, and was not drawn, is a guess

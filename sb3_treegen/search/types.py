@@ -21,7 +21,7 @@ class Expansion(NamedTuple):
     :param masks: ``[K, A, A]``, the legal actions of each child, or None for all. A path stops at a
         child that has none.
     :param sureness: ``[K, A]``, False where a child's categories are a guess, or None for no guesses.
-    :param doubts: ``[K, A]``, the log of the error that the model expects of each child, or None for no error.
+    :param doubts: ``[K, A]``, the log of the error that the model expects of each child, or None.
     """
 
     children: th.Tensor

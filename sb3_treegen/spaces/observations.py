@@ -70,7 +70,7 @@ class ObservationCodec:
         for space, *_ in self.parts.values():
             if is_image_space(space) and spaces.flatdim(space) > LARGEST_IMAGE:
                 raise ValueError(
-                    f"An image that is taken as a vector can have {LARGEST_IMAGE:,} numbers, and {space} has more. "
+                    f"As a vector an image can have {LARGEST_IMAGE:,} numbers, and {space} has more. "
                     'The tree algorithms\' "CnnPolicy" takes an image of any size, though not in a Dict. '
                     "gymnasium.wrappers.ResizeObservation makes one smaller."
                 )

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from sb3_treegen.common.targets import corrections, q_targets, target_rule
+from sb3_treegen.common.targets import WIDENING, corrections, q_targets, target_rule
 from tests.worlds import quick
 
 CAUTION = 0.5
@@ -71,6 +71,8 @@ def test_targets_follow_the_method(depth, trust, n_steps):
     runs = model.model_trainer.runs(model.replay_buffer, np.arange(100), n_steps, rule, model._rng)
     states, targets, weights = q_targets(model.policy, runs, rule)
     for start, (state, action) in enumerate(zip(states, hand.real.actions, strict=True)):
+        q = model.q_net_target.infer(state[None])[0]
+        targets[start] += WIDENING * (q.max() - q)
         assert weights[start, action] == 1
         assert targets[start, action] == pytest.approx(hand.actual(start, start, n_steps), abs=1e-4)
         assert weights[start, 1 - action] == pytest.approx(hand.trust(state, 1 - action) * (depth > 1))

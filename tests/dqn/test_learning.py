@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
 
+from benchmarks.tasks import TASKS
 from sb3_treegen import TreeGenDQN
 from tests.worlds import Clock, Corridor, quick, stored
 
@@ -72,3 +73,17 @@ def test_a_number_that_first_moves_late_is_rescaled_before_it_is_trained_on():
     model = quick(env).learn(104)
     assert np.abs(model.policy.scales.to_states(stored(model).next_observations)).max() < 5
     assert all(parameter.abs().max() < 10 for parameter in model.policy.parameters())
+
+
+def test_small_costs_do_not_end_the_search_for_a_far_reward():
+    for seed in range(2):
+        model = TreeGenDQN(TASKS["sparse-mountaincar"].make_env(), seed=seed)
+        while not model.replay_buffer.rewards.max() > 0:
+            assert model.model_trainer.novelty.share == 1
+            assert model.learn(200, reset_num_timesteps=False).num_timesteps <= 4_000
+        assert model.model_trainer.novelty.share <= 0.5
+        assert model.policy.scales.reward_unit == pytest.approx(1, abs=0.01)
+
+
+def test_no_step_is_spent_past_the_budget():
+    assert quick(train_freq=8).learn(21).learn(3, reset_num_timesteps=False).num_timesteps == 24
