@@ -34,7 +34,7 @@ class Drift(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        self._point, self._time = self.np_random.normal(size=self._pushes.shape[1]).astype(np.float32), 0
+        self._point, self._time = self.np_random.standard_normal(len(self._pushes.T), np.float32), 0
         return self._point, {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
@@ -90,7 +90,7 @@ def _interfaces(world: Callable[[], Drift], n_envs: int) -> dict[str, float]:
         "Planner, fitted": Planner(agents["DQN"], seed=0).fit(world(), 500, 200),
     }
     seen = np.squeeze([world().reset(seed=seed)[0] for seed in range(n_envs)])
-    calls = {
+    calls: dict[str, Callable[[], object]] = {
         f"`predict`: {x}": partial(agent.predict, seen, deterministic=True)
         for x, agent in (agents | planners).items()
     }

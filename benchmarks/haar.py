@@ -16,7 +16,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from threadpoolctl import threadpool_limits
 
 from benchmarks import cmac
-from benchmarks.calls import microseconds
+from benchmarks.timing import microseconds
 from benchmarks.results import markdown
 from sb3_treegen import HaarSarsa, HaarTD
 from sb3_treegen.envs import PUDDLE_WORLD, SUTTON_ACROBOT
@@ -155,7 +155,7 @@ def calls() -> Iterator[Row]:
     for count in (1, 16, 1_000):
         x, seen = points[:count].squeeze(), rng.normal(0, 0.05, (count, 4)).squeeze()
         predicts = (partial(agent.predict, seen, deterministic=True) for agent in (ours, stock))
-        times = microseconds([partial(td.value, x), partial(td.update, x, 1.0, x), *predicts], 1_000 // count)
+        times = microseconds([partial(td.value, x), partial(td.update, x, 1.0, x), *predicts])
         yield f"{count:,}", *(f"{x:,.0f}" for x in times)
 
 

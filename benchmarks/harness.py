@@ -2,7 +2,7 @@
 
 import time
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -31,7 +31,7 @@ def mean_return(model: PolicyPredictor, envs: list[gym.Env], normalizer: VecNorm
     total = 0.0
     while running:
         batch = np.array(list(running.values()))
-        seen = normalizer.normalize_obs(batch) if normalizer else batch
+        seen: Any = normalizer.normalize_obs(batch) if normalizer else batch
         cells, places = np.unique(seen, return_inverse=True) if seen.ndim == 1 else (seen, slice(None))
         for env, action in zip(
             list(running), model.predict(cells, deterministic=True)[0][places], strict=True

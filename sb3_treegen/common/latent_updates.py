@@ -1,6 +1,7 @@
 """Updates of an encoder of images, together with the model and the Q-network over its states."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -83,16 +84,15 @@ class LatentUpdater(Updater):
         rates_of = rates.model, rates.q, rates.q
         descents = [Descent(*x, sizes.max_grad_norm) for x in zip(self._optimizers(), rates_of, strict=True)]
         batches = (to_device(x, images.device).batches(sizes.updates) for x in (for_model, for_q))
-        losses = [
-            self._descend(*x, descents) for x in zip(images[0].chunk(sizes.updates), *batches, strict=True)
-        ]
+        descend = partial(self._descend, descents)
+        losses = list(map(descend, images[0].chunk(sizes.updates), *batches))
         self._follow(rates)
         model_loss, q_loss = th.stack(losses).mean(0)
         return model_loss, q_loss
 
     @th.enable_grad()
     def _descend(
-        self, images: th.Tensor, for_model: Regression, for_q: Regression, descents: list[Descent]
+        self, descents: list[Descent], images: th.Tensor, for_model: Regression, for_q: Regression
     ) -> th.Tensor:
         """Each loss pulls on the states with a gradient of fixed length, whatever its own units."""
         encoder, nets = self.policy.scales, (self.policy.dynamics.learner, self.policy.q_net)

@@ -165,7 +165,7 @@ class TreePolicy(RawPolicy):
 
         :param envs: ``[N]``, whose roots they are.
         :param pending: ``[N, replan_every]``, what is left of each plan, padded with -1; None for no plans.
-        :return: The branches to take ``[N]``, and what is then left, which is just -1 if plans have one action.
+        :return: The branches to take ``[N]``, and what is then left, or just -1 if plans have one action.
         """
         count = len(roots.states)
         if self.replan_every == 1:

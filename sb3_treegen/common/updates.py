@@ -92,9 +92,7 @@ class Updater(ModelTrainer):
                 yield parameter
                 yield from optimizer.state.get(parameter, {}).values()
 
-    def _draw(
-        self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rule: Rule
-    ) -> Lesson:
+    def _draw(self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rule: Rule) -> Any:
         policy, rows = self.policy, sizes.updates * sizes.batch_size
         indices = rng.integers(replay.n_transitions, size=_MODEL_STEPS * MODEL_BATCH * rows)
         runs = self.runs(replay, indices[:rows], sizes.n_steps, rule, rng)

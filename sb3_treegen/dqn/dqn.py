@@ -34,7 +34,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
         random until then.
     :param batch_size: Transitions in one gradient step of Q. The model's and an encoder's have twice as many.
     :param tau: How far the target network moves at each of its updates. None is 15% for each gradient step
-        since the last, and falls to 2%.
+        since the last, and falls to 3%.
     :param gamma: The discount factor.
     :param train_freq: Train after this many steps, or after ``(n, "episode")``.
     :param gradient_steps: Updates after each rollout; -1 is one for each transition in it.

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 import torch as th
@@ -26,7 +27,7 @@ _AFTER_THE_END = 0.1  # the weight of a last state's categories, which a child t
 
 
 class LearnedDynamics(HostArrays, Dynamics):
-    """For each action: the change of state, the rewards, the child's novelty, a termination and its own error.
+    """For each action: the change of state, the rewards, the child's novelty, an ending, and its own error.
 
     The search is paid the reward plus ``bonus`` times the novelty, so it explores without knowing of it.
 
@@ -87,10 +88,10 @@ class LearnedDynamics(HostArrays, Dynamics):
     @property
     def weights(self) -> th.Tensor:
         """The network's, sooner than torch's own lookup finds them."""
-        return self._modules["net"]._parameters["flat"]
+        return cast(Any, self._modules["net"])._parameters["flat"]
 
     def compiled(self) -> ResidualModel | None:
-        net = self._modules["net"].compiled()
+        net = cast(Any, self._modules["net"]).compiled()
         return net and ResidualModel(net, self.limits, self.fences, self.one_hots)
 
     def _limits(self, like: Array) -> Array:

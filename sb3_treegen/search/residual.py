@@ -4,7 +4,7 @@ For each action in turn the network gives ``S`` changes of the state and then th
 which end, optionally, in one logit for the legality of each of the child's actions.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
@@ -82,7 +82,7 @@ def decode_all(
 @kernel
 def decode_one(
     model: ResidualModel, state: np.ndarray, head: np.ndarray, noise: np.ndarray, child: np.ndarray
-) -> tuple[float, float, bool]:
+) -> tuple[Any, Any, bool]:
     """Write one child of :func:`decode_all`, and return its reward, its chance to continue and its sureness.
 
     :param noise: ``[S]``, or empty for none.

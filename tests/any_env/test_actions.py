@@ -11,7 +11,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_treegen import HaarSarsa, Transitions
-from sb3_treegen.common.targets import q_targets
+from sb3_treegen.common.targets import q_targets, target_rule
 from sb3_treegen.spaces import ActionCodec
 from tests.worlds import ALGORITHMS, ALL, RandomMdp, Scripted, any_agent, quick, stored
 
@@ -119,7 +119,9 @@ def test_a_target_backs_up_legal_actions_alone(trust):
             np.where(mdp.legal, q, -np.inf).argmax(1)[:, None] == range(3), mdp.backed_up(q, 0.99, 1), -np.inf
         )
     taken = real.actions + 1
-    targets = q_targets(policy, model.model_trainer, model.replay_buffer, np.arange(60), 1).targets
+    rule = target_rule(policy.learning_rule)
+    runs = model.model_trainer.runs(model.replay_buffer, np.arange(60), 1, rule, model._rng)
+    targets = q_targets(policy, runs, rule).targets
     expected = mdp.backed_up(q, 0.99, 1)[real.observations.ravel() - 3, taken]
     np.testing.assert_allclose(targets[np.arange(60), taken] * unit, expected, atol=1e-4)
 

@@ -115,6 +115,7 @@ def test_a_custom_extractor_sees_what_sb3_would_show_it(algorithm):
 
     model = quick(Scripted(MIXED, TWO), algorithm, policy_kwargs={"features_extractor_class": Spy}).learn(32)
     seen, _ = model.env.reset(), shown.clear()
+    model.depth = 1
     model.plan(seen)
     expected = preprocess_obs(model.policy.obs_to_tensor(seen)[0], MIXED)
     th.testing.assert_close(shown[0], expected)

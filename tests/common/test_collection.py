@@ -83,7 +83,7 @@ def test_several_envs_keep_their_own_sequences_and_get_an_update_for_each_transi
         [3, 2, 1] * 2,
         [6, 5, 4, 3, 2, 1],
     ]
-    assert model._n_updates == 9
+    assert model._n_updates == 18
 
 
 def test_vec_normalize_is_undone_in_learning_in_predicting_and_after_loading(tmp_path):

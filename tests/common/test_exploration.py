@@ -79,6 +79,14 @@ def test_trust_is_the_share_of_the_models_claims_that_comes_true(slope, trust):
     assert meter.trust == pytest.approx(trust, abs=0.05)
 
 
+def test_an_older_agents_trust_is_the_steadier():
+    young, old = TrustMeter(), TrustMeter()
+    for meter, age in ((young, 100), (old, 50_000)):
+        for real in [0.1] * 300 + [0.0] * 20:
+            meter.update(np.full(10, real), np.full(10, 0.1), age)
+    assert young.trust < 0.4 < 0.85 < old.trust
+
+
 def test_trust_survives_one_surprise_but_not_a_changed_world():
     meter = TrustMeter()
     meter.update(np.full(200, 0.1), np.full(200, 0.1))

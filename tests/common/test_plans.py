@@ -19,7 +19,7 @@ def searched_times(model, monkeypatch):
     times, search = [], model.policy.search
 
     def spy(roots, rule, q_net):
-        if q_net is model.policy.q_net:
+        if q_net is model.policy.acting_net:
             times.extend(model.policy.scales.to_rows(roots.states)[:, 1].round().tolist())
         return search(roots, rule, q_net)
 

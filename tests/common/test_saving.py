@@ -55,6 +55,7 @@ def test_a_resumed_agent_learns_exactly_as_if_never_saved(model, tmp_path):
 def test_without_its_buffer_a_loaded_agent_keeps_acting_and_waits_for_data(model, tmp_path):
     model.save(tmp_path / "agent")
     loaded = TreeGenDQN.load(tmp_path / "agent", make_vec_env("CartPole-v1", 2), exploration_final_eps=0.0)
+    model.trust = loaded.trust = 0.8  # a measured one is bolder in training
     batch = stored(loaded.learn(18, reset_num_timesteps=False))
     assert th.equal(loaded.q_net.flat, model.q_net.flat)
     np.testing.assert_array_equal(batch.actions, model.predict(batch.observations, deterministic=True)[0])

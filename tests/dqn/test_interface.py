@@ -66,7 +66,7 @@ def test_without_trust_a_plan_follows_q_to_the_full_depth():
     model = quick("Acrobot-v1", trust=0.0).learn(120)
     plans = model.plan(stored(model).observations)
     states = model.policy.scales.to_states(plans.observations[:, :-1].reshape(-1, 6))
-    np.testing.assert_array_equal(plans.actions.ravel(), model.q_net.infer(states).argmax(1))
+    np.testing.assert_array_equal(plans.actions.ravel(), model.policy.q_net_mean.infer(states).argmax(1))
     assert (plans.length == 4).all()
 
 
@@ -125,7 +125,10 @@ def test_a_model_that_predicts_no_change_has_an_error_of_1():
 
 def test_schedules_are_followed():
     model = quick(
-        learning_rate=LinearSchedule(0.01, 0.002, 1.0), exploration_fraction=0.5, exploration_final_eps=0.1
+        learning_rate=LinearSchedule(0.01, 0.002, 1.0),
+        exploration_fraction=0.5,
+        exploration_final_eps=0.1,
+        train_freq=1,
     )
     seen = []
     model.learn(
@@ -200,10 +203,10 @@ def observing(space):
         (lambda _: TreeGenDQN("MlpPolicy"), "env is needed"),
         (lambda _: TreeGenDQN("CartPol-v1"), "Unknown env.*CartPole"),
         (lambda _: TreeGenDQN("CartPole-v1", "MlpPolicy"), "before the env"),
-        (lambda _: TreeGenDQN("CnnPolicy", "CartPole-v1"), "CnnPolicy"),
+        (lambda _: TreeGenDQN("CnnPolicy", "CartPole-v1"), "three axes"),
         (lambda _: TreeGenDQN("Blackjack-v1"), "FlattenObservation"),
         (lambda _: TreeGenDQN(observing(spaces.Dict(x=spaces.Text(2)))), "'x' must be.*FilterObservation"),
-        (lambda _: TreeGenDQN(observing(spaces.Box(0, 255, (210, 160, 3), np.uint8))), "Images"),
+        (lambda _: TreeGenDQN("MlpPolicy", observing(spaces.Box(0, 255, (99, 99, 3), "u1"))), "CnnPolicy"),
         (lambda _: TreeGenDQN("Acrobot-v1", depth=20, beam_width=None), "beam_width"),
         (lambda _: quick(Corridor()).predict(5), "outside Discrete"),
         (lambda model: model.learn(-1), "total_timesteps"),

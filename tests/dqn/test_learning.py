@@ -7,6 +7,7 @@ from gymnasium import spaces, wrappers
 
 from benchmarks.tasks import TASKS
 from sb3_treegen import TreeGenDQN
+from sb3_treegen.dynamics import LearnedDynamics
 from tests.worlds import Clock, Corridor, quick, stored
 
 
@@ -40,9 +41,17 @@ def test_a_plan_foresees_the_real_trajectory():
     assert np.abs(plan.observations - real).max() < 0.25 * np.abs(real - start).max()
 
 
-def test_trust_stays_low_where_the_model_is_wrong():
-    model = TreeGenDQN("FrozenLake-v1", exploration_bonus=0, seed=0).learn(2_500)
-    assert model.policy.rule.trust < 0.3
+def test_trust_stays_low_where_the_model_is_wrong(monkeypatch):
+    def trust():
+        return TreeGenDQN("Pendulum-v1", seed=0).learn(800).policy.rule.trust
+
+    def backwards(self, steps, masks):
+        return regression(self, steps._replace(next_states=2 * steps.states - steps.next_states), masks)
+
+    assert trust() > 0.7
+    regression = LearnedDynamics.regression
+    monkeypatch.setattr(LearnedDynamics, "regression", backwards)
+    assert trust() < 0.3
 
 
 def test_the_bonus_finds_a_far_goal_that_random_actions_miss():
@@ -71,7 +80,7 @@ def test_units_do_not_change_a_run():
 def test_a_number_that_first_moves_late_is_rescaled_before_it_is_trained_on():
     env = wrappers.TransformObservation(Clock(50), lambda x: x * [1e6 * (x[0] > 2), 1], None)
     model = quick(env).learn(104)
-    assert np.abs(model.policy.scales.to_states(stored(model).next_observations)).max() < 5
+    assert np.ptp(model.policy.scales.to_states(stored(model).next_observations)[:, 0]) == pytest.approx(6)
     assert all(parameter.abs().max() < 10 for parameter in model.policy.parameters())
 
 
