@@ -49,12 +49,8 @@ class ModelTrainer:
 
         :return: The indices of the transitions added.
         """
-        fresh, statistics, scales, novelty = (
-            replay.take_fresh(),
-            self.statistics,
-            self.policy.scales,
-            self.novelty,
-        )
+        fresh, statistics = replay.take_fresh(), self.statistics
+        scales, novelty = self.policy.scales, self.novelty
         is_new, self._replay = not self.has_absorbed(replay), replay
         unseen = replay.latest(replay.size()) if is_new else fresh
         for batch in replay.chunks(unseen):

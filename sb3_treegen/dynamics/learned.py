@@ -19,10 +19,8 @@ _UNBOUNDED = 1e9  # finite, so that a diverging path stays finite
 _TINY = 1e-30  # divides the changes of a number that has never changed
 _FIRST_LOGIT = 4.0  # episodes go on, and actions are legal, until the data says otherwise
 _CLOSE = 0.1  # of a typical change; a larger error counts by its size, and not by its square
-_EVEN_ODDS, _DOUBT_WEIGHT = (
-    0.1,
-    0.1,
-)  # the squared error at a doubt of 0, and that output's weight
+_EVEN_ODDS = 0.1  # the mean squared error at a doubt of 0
+_DOUBT_WEIGHT = 0.1
 _AFTER_THE_END = 0.1  # the weight of a last state's categories, which a child that goes on should not draw
 
 
