@@ -27,7 +27,7 @@ class Novelty(HostArrays):
 
     def __init__(self, state_size: int, bonus: float) -> None:
         super().__init__()
-        self._full_bonus = bonus * REWARD_SIZE
+        self.full_bonus = bonus * REWARD_SIZE
         self._counts, self._encoding = np.zeros(2**_SLOT_DIGITS, np.float32), _encoding(state_size)
         self.remaining, self.length_range = np.ones(()), np.array([np.inf, -np.inf])
 
@@ -40,7 +40,7 @@ class Novelty(HostArrays):
     @property
     def bonus(self) -> float:
         """What a wholly new state earns, in the networks' units."""
-        return self._full_bonus * self.share
+        return self.full_bonus * self.share
 
     @property
     def is_fading(self) -> bool:

@@ -25,6 +25,7 @@ class Runs(NamedTuple):
     :param valid: ``[L, N]``, which are no repeats.
     :param outcomes: ``[N, S]``
     :param returns: ``[N]``, what is earned up to the outcome, as ``discounts`` is what the outcome counts.
+    :param reach: The largest size that any return can have. A value beyond it has diverged.
     :param legal: ``[N, A]``, the actions at the outcome, or None for all.
     :param quantiles: ``[N, M, S]``, the noise that draws categories at each of ``M`` steps, or None for none.
     """
@@ -35,6 +36,7 @@ class Runs(NamedTuple):
     outcomes: Array
     returns: Array
     discounts: Array
+    reach: float
     legal: Array | None
     quantiles: Array | None = None
 
@@ -60,7 +62,7 @@ def q_targets(policy: QPolicy, runs: Runs, rule: Rule) -> Regression:
     a reward for doing nothing. So each target is lowered by a share of its action's gap to the best, which
     keeps the best action and its value as they are (advantage learning; Bellemare et al. 2016).
     """
-    (real, _, n_steps, outcomes, returns, discounts, legal, _), model = runs, policy.model
+    (real, _, n_steps, outcomes, returns, discounts, reach, legal, _), model = runs, policy.model
     xp, count = library(returns), len(returns)
     states = real.states[:count]
     taken = real.actions[:count, None] == count_to(model.n_actions, states)
@@ -78,6 +80,7 @@ def q_targets(policy: QPolicy, runs: Runs, rule: Rule) -> Regression:
             masks = xp.where(taken[..., None], legal[:, None], True if masks is None else masks)
         roots = Roots(*(x if x is None else x.reshape(-1, *x.shape[2:]) for x in (children, masks, noise)))
         targets = rewards + continues * _values(policy, rule, roots).reshape(taken.shape)
+    targets = targets.clip(-reach, reach)
     if not policy.masked:  # a buffer does not tell which of a first state's actions were legal
         q = policy.q_net_target.infer(states)
         targets = targets - WIDENING * (xp.amax(q, 1)[:, None] - q)

@@ -126,8 +126,16 @@ class Updater(ModelTrainer):
         gamma, is_paid = self.policy.rule.gamma, valid[:n_steps]
         returns = gamma ** np.arange(n_steps) @ (self.earned(steps).reshape(valid.shape)[:n_steps] * is_paid)
         discounts = gamma ** is_paid.sum(0) * ~steps.terminations.reshape(valid.shape)[n_steps - 1]
-        return Runs(
-            steps, valid, n_steps, None, returns, discounts, self.legal_after(replay, indices[n_steps - 1])
+        legal = self.legal_after(replay, indices[n_steps - 1])
+        return Runs(steps, valid, n_steps, None, returns, discounts, self._reach(gamma), legal)
+
+    def _reach(self, gamma: float) -> float:
+        """A user's function may pay what has never been seen."""
+        dynamics = self.policy.dynamics
+        if gamma == 1 or self.policy.model is not dynamics:
+            return np.inf
+        return (float(np.abs(dynamics.limits[1:, dynamics.size : -1]).max()) + self.novelty.full_bonus) / (
+            1 - gamma
         )
 
     def _learn(self, sizes: Sizes, lesson: Any, rule: Rule, rates: Rates) -> tuple[Array | None, Array]:

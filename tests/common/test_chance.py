@@ -44,7 +44,7 @@ def test_below_the_first_level_a_guess_counts_for_nothing(model):
 def test_targets_draw_categories_by_their_chances(model):
     replay, rule = model.replay_buffer, target_rule(model.policy.learning_rule)
     starts = np.full(4_000, replay.actions[:30].ravel().tolist().index(1))
-    runs = model.model_trainer.runs(replay, starts, 1, rule, np.random.default_rng(0))
+    runs = model.model_trainer.runs(replay, starts, 1, rule, np.random.default_rng(0))._replace(reach=np.inf)
     imagined = q_targets(model.policy, runs, rule).targets[:, 0] / GAMMA**2
     np.testing.assert_allclose([(imagined == x).mean() for x in VALUES], CHANCES[0], atol=0.03)
 

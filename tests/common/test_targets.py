@@ -96,3 +96,15 @@ def test_the_models_claim_is_the_real_correction_where_the_model_is_right():
     assert ended.any()
     np.testing.assert_allclose(actual[~ended], claimed[~ended], atol=1e-6)
     np.testing.assert_allclose(actual[ended], (real.rewards - q)[ended], atol=1e-6)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_diverged_value_is_cut_to_the_largest_possible_return(sign):
+    model = quick(gamma=0.9, trust=0.5).learn(40)
+    weights, biases = list(model.q_net_target.layers())[-1]
+    weights.zero_(), biases.fill_(sign * 1e4)
+    rule = target_rule(model.policy.learning_rule)
+    runs = model.model_trainer.runs(model.replay_buffer, np.arange(40), 1, rule, model._rng)
+    assert (sign * q_targets(model.policy, runs, rule).targets).max() == pytest.approx(
+        (0.1 + 0.2) / (1 - 0.9)
+    )
