@@ -93,10 +93,9 @@ def peers() -> list[tuple]:
     rows: list[tuple] = [("actions, depth", "nodes", "ours", "eager torch", "jax.jit", "ours against sgemm")]
     for n_actions, depth in (2, 3), (2, 5), (3, 5), (2, 10), (3, 10), (3, 13):
         tree = Tree(1, n_actions, depth)
-        *times, sgemm = microseconds(
-            [tree.ours, tree.eager, tree.under_jax(), lambda: square @ square], rounds=5
-        )
-        share, nodes = tree.flops() / times[0] / (2 * 1024**3 / sgemm), tree_size(tree.rule, n_actions)
+        ours, sgemm = microseconds([tree.ours, lambda: square @ square], rounds=5)
+        times = microseconds([tree.ours, tree.eager, tree.under_jax()], rounds=5)
+        share, nodes = tree.flops() / ours / (2 * 1024**3 / sgemm), tree_size(tree.rule, n_actions)
         rows.append((f"{n_actions}, {depth}", f"{nodes:,}", *(f"{x:,.0f}" for x in times), f"{share:.0%}"))
     return rows
 
