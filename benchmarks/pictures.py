@@ -13,7 +13,7 @@ RUNS, FOLDER = Path(__file__).parent / "runs", Path(__file__).parents[1] / "docs
 CURVES = {  # each agent's name, and the file that holds its runs
     "treegen_dqn": ("TreeGenDQN", "treegen_dqn"),
     "haar_sarsa": ("HaarSarsa", "haar_sarsa"),
-    "dqn": ("DQN, tuned", "treegen_dqn"),
+    "dqn": ("DQN, tuned", "haar_sarsa"),
     "ppo": ("PPO, tuned", "haar_sarsa"),
     "a2c": ("A2C, tuned", "haar_sarsa"),
 }

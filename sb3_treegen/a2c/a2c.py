@@ -57,7 +57,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
         ``features_extractor_class`` and ``features_extractor_kwargs``.
     :param verbose: 1 prints the logs.
     :param seed: The same seed gives the same run.
-    :param device: The compiled search needs the CPU. ``"auto"`` is CUDA where there is one.
+    :param device: The CPU is the faster for small networks. ``"auto"`` is CUDA where there is one.
     :param depth: Actions looked ahead; 1 is model-free.
     :param beam_width: Nodes kept at each level; None is the full tree.
     :param trust: How far the model counts against Q: ``"auto"`` to measure it, or a number in [0, 1].
