@@ -16,8 +16,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from threadpoolctl import threadpool_limits
 
 from benchmarks import cmac
-from benchmarks.timing import microseconds
 from benchmarks.results import markdown
+from benchmarks.timing import microseconds
 from sb3_treegen import HaarSarsa, HaarTD
 from sb3_treegen.envs import PUDDLE_WORLD, SUTTON_ACROBOT
 from sb3_treegen.haar.learning import Steps

@@ -38,10 +38,6 @@ class Tree:
     def ours(self) -> np.ndarray:
         return self.policy.search(self.roots, self.rule, self.policy.q_net).action_values
 
-    def graph(self) -> np.ndarray:
-        policy = self.policy
-        return policy.searcher.as_graph(policy.dynamics, policy.q_net, self.rule, self.roots).action_values
-
     def eager(self) -> np.ndarray:
         policy, roots = self.policy, to_device(self.roots, self.policy.device)
         return on_host(general_search(policy.dynamics.expand, policy.q_net, self.rule, roots)).action_values
@@ -122,10 +118,10 @@ def threads() -> list[tuple]:
 
 
 def gpu() -> list[tuple]:
-    rows: list[tuple] = [("envs", "actions", "depth", "ours", "always as a graph", "eager torch", "jax.jit")]
+    rows: list[tuple] = [("envs", "actions", "depth", "ours", "eager torch", "jax.jit")]
     for size in (1, 2, 3), (1, 3, 5), (16, 3, 5), (1, 3, 10), (1_024, 3, 5), (1, 3, 13):
         tree = Tree(*size, device="cuda")
-        times = microseconds([tree.ours, tree.graph, tree.eager, tree.under_jax()], time.perf_counter, 5)
+        times = microseconds([tree.ours, tree.eager, tree.under_jax()], time.perf_counter, 5)
         rows.append((*size, *(f"{x:,.0f}" for x in times)))
     return rows
 

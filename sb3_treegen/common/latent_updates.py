@@ -1,6 +1,5 @@
 """Updates of an encoder of images, together with the model and the Q-network over its states."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -8,20 +7,20 @@ import numpy as np
 import torch as th
 from torch import nn
 
-from sb3_treegen.common.frames import Frames
 from sb3_treegen.common.latent_policy import LatentPolicy
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.common.targets import Runs, q_targets
 from sb3_treegen.common.updates import MODEL_BATCH, Rates, Sizes, Updater
-from sb3_treegen.dynamics import Steps, collapse_penalty
+from sb3_treegen.dynamics import collapse_penalty
 from sb3_treegen.nets import Array, Descent, Regression, to_device, to_host
+from sb3_treegen.nets.arrays import each
 from sb3_treegen.search import Rule
 
 _CONSISTENCY, _SPREAD = 0.3, 1.0  # how hard the model's loss and the penalty pull on the states, against Q's
 
 
 class ImageLesson(NamedTuple):
-    """Sequences with no states yet, their images as :class:`Frames` names them, and their first masks."""
+    """Sequences with no states yet, their images before, after and at the outcome, and their first masks."""
 
     runs: Runs
     frames: Array
@@ -37,27 +36,13 @@ class LatentUpdater(Updater):
 
     def __init__(self, policy: LatentPolicy, bonus: float) -> None:
         super().__init__(policy, bonus)
-        self.encoder_optimizer, self._frames = policy.make_optimizer(policy.scales.net), Frames(policy.device)
-
-    def absorb(self, replay: SequenceReplayBuffer) -> np.ndarray:
-        fresh = super().absorb(replay)
-        self._frames.follow(replay, fresh)
-        return fresh
+        self.encoder_optimizer = policy.make_optimizer(policy.scales.net)
 
     def _raise_fences(self, replay: SequenceReplayBuffer) -> None:
         """A learned number has no threshold to find."""
 
-    def _optimizers(self) -> list[th.optim.Optimizer]:
-        return [*super()._optimizers(), self.encoder_optimizer]
-
-    def _is_one_graph(self) -> bool:
-        return self.policy.scales.fits_a_graph and super()._is_one_graph()
-
     def _followers(self) -> list[tuple[nn.Module, nn.Module, str]]:
         return [*super()._followers(), (self.policy.scales.slow, self.policy.scales.net, "target")]
-
-    def _tensors(self) -> Iterator[th.Tensor]:
-        yield from (*super()._tensors(), *self._frames.held)
 
     def _draw(
         self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rule: Rule
@@ -66,23 +51,24 @@ class LatentUpdater(Updater):
         indices, valid = replay.sequences(starts, sizes.n_steps)
         steps = self.steps(replay, indices.ravel(), with_states=False)
         runs = self._runs(replay, steps, indices, valid, sizes.n_steps)
-        firsts = Steps(*(x if x is None else x[: len(starts)] for x in steps))
-        frames = self._frames.name(indices[[0, -1]] if sizes.n_steps > 1 else indices)
+        firsts = each(lambda x: x if x is None else x[: len(starts)], steps)
+        later = map(replay.observations_after, indices[[0, -1]] if sizes.n_steps > 1 else indices)
+        frames = np.stack([replay.observations_at(starts), *later])
         return ImageLesson(
             runs._replace(steps=firsts, valid=valid[:1]), frames, self._masks_after(replay, starts)
         )
 
     def _learn(self, sizes: Sizes, lesson: ImageLesson, rule: Rule, rates: Rates) -> tuple[Array, Array]:
         policy, encoder, (runs, frames, next_masks) = self.policy, self.policy.scales, lesson
-        images, count = self._frames.fetch(frames), len(runs.returns)
-        states = encoder(images.flatten(0, 1), slow=True)
-        states = to_host(states) if isinstance(frames, np.ndarray) else states
+        images, count = policy.q_net.tensor(frames), len(runs.returns)
+        states = to_host(encoder(images.flatten(0, 1), slow=True))
         steps = runs.steps._replace(states=states[:count], next_states=states[count : 2 * count])
         for_model = policy.dynamics.regression(steps, next_masks)
         for_q = q_targets(policy, runs._replace(steps=steps, outcomes=states[-count:]), rule)
 
+        optimizers = self.optimizer, policy.optimizer, self.encoder_optimizer
         rates_of = rates.model, rates.q, rates.q
-        descents = [Descent(*x, sizes.max_grad_norm) for x in zip(self._optimizers(), rates_of, strict=True)]
+        descents = [Descent(*x, sizes.max_grad_norm) for x in zip(optimizers, rates_of, strict=True)]
         batches = (to_device(x, images.device).batches(sizes.updates) for x in (for_model, for_q))
         descend = partial(self._descend, descents)
         losses = list(map(descend, images[0].chunk(sizes.updates), *batches))

@@ -13,7 +13,7 @@ from sb3_treegen.checks import check_count, check_number
 from sb3_treegen.common.migration import migrated_policy
 from sb3_treegen.common.plans import Plan, imagine
 from sb3_treegen.common.raw_policy import RawPolicy
-from sb3_treegen.common.searching import ActionValues, Searcher
+from sb3_treegen.common.searching import ActionValues, search
 from sb3_treegen.common.trust import TrustMeter
 from sb3_treegen.dynamics import Dynamics, Function, KnownDynamics, KnownOutcome, LearnedDynamics
 from sb3_treegen.nets import Mlp
@@ -59,7 +59,7 @@ class TreePolicy(RawPolicy):
             self.scales.codec, self.actions.n_branches, self.net_arch, activation_fn, self.masked
         )
         self.q_net_mean: Mlp | None = None
-        self.trust_meter, self.searcher = TrustMeter(), Searcher()
+        self.trust_meter = TrustMeter()
         self.set_search(**search_settings or {})
 
     def _make_scales(self) -> Scales:
@@ -148,7 +148,7 @@ class TreePolicy(RawPolicy):
 
     def search(self, roots: Roots, rule: Rule, q_net: ActionValues) -> SearchResult:
         """Search in the compiled form where the networks allow it, and in the general one otherwise."""
-        return self.searcher.search(self.dynamics, self.model, q_net, rule, roots)
+        return search(self.model, q_net, rule, roots, self.dynamics)
 
     def roots(self, rows: np.ndarray, action_masks: ArrayLike | None = None) -> Roots:
         """The roots for rows of observations in the env's own units, and a user's masks."""

@@ -1,7 +1,7 @@
 """What the Q-network is trained towards."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from sb3_treegen.common.model_training import ModelTrainer
 from sb3_treegen.common.policies import TreePolicy
 from sb3_treegen.common.q_policy import QPolicy
 from sb3_treegen.dynamics import Steps
-from sb3_treegen.nets import Array, Regression, count_to, library, zeros
+from sb3_treegen.nets import Regression
 from sb3_treegen.search import Roots, Rule
 from sb3_treegen.spaces import only_legal
 
@@ -31,14 +31,14 @@ class Runs(NamedTuple):
     """
 
     steps: Steps
-    valid: Array
+    valid: np.ndarray
     n_steps: int
-    outcomes: Array
-    returns: Array
-    discounts: Array
+    outcomes: Any
+    returns: np.ndarray
+    discounts: np.ndarray
     reach: float
-    legal: Array | None
-    quantiles: Array | None = None
+    legal: np.ndarray | None
+    quantiles: np.ndarray | None = None
 
 
 def target_rule(rule: Rule) -> Rule:
@@ -63,37 +63,37 @@ def q_targets(policy: QPolicy, runs: Runs, rule: Rule) -> Regression:
     keeps the best action and its value as they are (advantage learning; Bellemare et al. 2016).
     """
     (real, _, n_steps, outcomes, returns, discounts, reach, legal, _), model = runs, policy.model
-    xp, count = library(returns), len(returns)
+    count = len(returns)
     states = real.states[:count]
-    taken = real.actions[:count, None] == count_to(model.n_actions, states)
+    taken = real.actions[:count, None] == np.arange(model.n_actions)
     if rule.depth == 1:
         targets = taken * (returns + discounts * _values(policy, rule, Roots(outcomes, legal)))[:, None]
     else:
         noise = _noise(policy, runs, n_steps + rule.depth - 1)
         children, rewards, continues, masks = model.step_all(states, noise[:, 0])
-        rewards = xp.where(taken, returns[:, None], rewards)
-        continues = xp.where(taken, discounts[:, None], rule.gamma * continues)
-        children = xp.where(taken[..., None], outcomes[:, None], children)
-        children = xp.where(continues[..., None] > 0, children, states[:, None])  # step nothing past its end
-        noise = xp.where(taken[..., None, None], noise[:, None, n_steps:], noise[:, None, 1 : rule.depth])
+        rewards = np.where(taken, returns[:, None], rewards)
+        continues = np.where(taken, discounts[:, None], rule.gamma * continues)
+        children = np.where(taken[..., None], outcomes[:, None], children)
+        children = np.where(continues[..., None] > 0, children, states[:, None])  # step nothing past its end
+        noise = np.where(taken[..., None, None], noise[:, None, n_steps:], noise[:, None, 1 : rule.depth])
         if legal is not None:
-            masks = xp.where(taken[..., None], legal[:, None], True if masks is None else masks)
+            masks = np.where(taken[..., None], legal[:, None], True if masks is None else masks)
         roots = Roots(*(x if x is None else x.reshape(-1, *x.shape[2:]) for x in (children, masks, noise)))
         targets = rewards + continues * _values(policy, rule, roots).reshape(taken.shape)
     targets = targets.clip(-reach, reach)
     if not policy.masked:  # a buffer does not tell which of a first state's actions were legal
         q = policy.q_net_target.infer(states)
-        targets = targets - WIDENING * (xp.amax(q, 1)[:, None] - q)
+        targets = targets - WIDENING * (np.amax(q, 1)[:, None] - q)
     weights = taken + ~taken * rule.trust
     if rule.caution is not None:
-        weights = weights / (1 + ~taken * rule.caution * xp.exp(model.doubts(states).clip(None, 20)))
-    return Regression(states, *(xp.asarray(x, dtype=xp.float32) for x in (targets, weights)))
+        weights = weights / (1 + ~taken * rule.caution * np.exp(model.doubts(states).clip(None, 20)))
+    return Regression(states, *(np.asarray(x, dtype=np.float32) for x in (targets, weights)))
 
 
-def _noise(policy: QPolicy, runs: Runs, length: int) -> Array:
+def _noise(policy: QPolicy, runs: Runs, length: int) -> np.ndarray:
     """``[N, length, S]``, with no error past the end of a sequence."""
     states, valid = runs.steps.states, runs.valid
-    noise = zeros((valid.shape[1], length, states.shape[1]), states)
+    noise = np.zeros((valid.shape[1], length, states.shape[1]), np.float32)
     errors = policy.model.errors(runs.steps).reshape(*valid.shape, -1)
     noise[:, : len(valid)] = (errors * valid[..., None]).swapaxes(0, 1)
     return noise if runs.quantiles is None else noise + runs.quantiles
@@ -113,5 +113,5 @@ def corrections(
     return trainer.earned(real) + gamma * ~real.terminations * after_real - q, claimed - q
 
 
-def _values(policy: QPolicy, rule: Rule, roots: Roots) -> Array:
-    return library(roots.states).amax(policy.search(roots, rule, policy.q_net_target).action_values, 1)
+def _values(policy: QPolicy, rule: Rule, roots: Roots) -> np.ndarray:
+    return np.amax(policy.search(roots, rule, policy.q_net_target).action_values, 1)

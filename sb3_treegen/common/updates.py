@@ -1,11 +1,8 @@
 """Updates of the model and of Q, drawn from replay on the host and made on the networks' device."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch as th
 from torch import nn
 
 from sb3_treegen.common.model_training import ModelTrainer
@@ -13,7 +10,7 @@ from sb3_treegen.common.q_policy import QPolicy
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.common.targets import Runs, q_targets, target_rule
 from sb3_treegen.dynamics import Steps
-from sb3_treegen.nets import Array, Descent, Graphs, Mlp, approach, is_plain_adam
+from sb3_treegen.nets import Array, Descent, approach
 from sb3_treegen.search import Rule
 
 _MODEL_STEPS, MODEL_BATCH = 2, 2  # the model's gradient steps and their size, against Q's
@@ -46,51 +43,18 @@ class Lesson(NamedTuple):
 
 
 class Updater(ModelTrainer):
-    """Makes a few updates at a time, whose targets are found at once. On a GPU they are one graph."""
+    """Makes a few updates at a time, whose targets are found at once."""
 
     policy: QPolicy
     usual_ratio, usual_n_steps = 1.0, 1
-
-    def __init__(self, policy: QPolicy, bonus: float) -> None:
-        super().__init__(policy, bonus)
-        self._graphs = Graphs()
 
     def update(
         self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rates: Rates
     ) -> tuple[float | None, float]:
         """Return the mean losses of the model, if it was trained, and of Q."""
-        policy, rule = self.policy, target_rule(self.policy.learning_rule)
-        learn = self._on_device(partial(self._learn, sizes), sizes)
-        model_loss, q_loss = learn(self._draw(replay, rng, sizes, rule), rule, rates)
-        policy.optimizer.param_groups[0]["lr"], self.optimizer.param_groups[0]["lr"] = rates.q, rates.model
+        rule = target_rule(self.policy.learning_rule)
+        model_loss, q_loss = self._learn(sizes, self._draw(replay, rng, sizes, rule), rule, rates)
         return None if model_loss is None else float(model_loss), float(q_loss)
-
-    def _on_device(self, learn: Callable[..., Any], sizes: Sizes) -> Callable[..., Any]:
-        flat = self.policy.q_net.flat
-        if not (flat.is_cuda and self._is_one_graph()):
-            return learn
-        self.policy.dynamics.refresh_mirrors()
-        return partial(
-            self._graphs.call, (sizes, *(x.data_ptr() for x in self._tensors())), flat.device, learn
-        )
-
-    def _optimizers(self) -> list[th.optim.Optimizer]:
-        return [self.optimizer, self.policy.optimizer]
-
-    def _is_one_graph(self) -> bool:
-        """A user's own code might wait for the GPU, or do what a replay would not repeat."""
-        policy = self.policy
-        is_ours = policy.model is policy.dynamics and type(policy.q_net) is Mlp
-        return is_ours and all(map(is_plain_adam, self._optimizers()))
-
-    def _tensors(self) -> Iterator[th.Tensor]:
-        """All that a graph reads in place. Loading an optimizer's state replaces it."""
-        for follower, *_ in self._followers():
-            yield from follower.parameters()
-        for optimizer in self._optimizers():
-            for parameter in optimizer.param_groups[0]["params"]:
-                yield parameter
-                yield from optimizer.state.get(parameter, {}).values()
 
     def _draw(self, replay: SequenceReplayBuffer, rng: np.random.Generator, sizes: Sizes, rule: Rule) -> Any:
         policy, rows = self.policy, sizes.updates * sizes.batch_size
@@ -139,7 +103,6 @@ class Updater(ModelTrainer):
         )
 
     def _learn(self, sizes: Sizes, lesson: Any, rule: Rule, rates: Rates) -> tuple[Array | None, Array]:
-        """It takes arrays or, within a graph, tensors."""
         policy, dynamics, model_loss = self.policy, self.policy.dynamics, None
         if lesson.steps is not None:
             descent = Descent(self.optimizer, rates.model, sizes.max_grad_norm)

@@ -1,12 +1,11 @@
 """What every transition model offers, in the networks' units."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
 
-from sb3_treegen.nets import Array
 from sb3_treegen.search import Expansion, ResidualModel
 
 
@@ -17,12 +16,12 @@ class Steps(NamedTuple):
     :param novelties: How new the next state is, from 0 to 1.
     """
 
-    states: Array
-    actions: Array
-    rewards: Array
-    novelties: Array
-    terminations: Array
-    next_states: Array
+    states: Any
+    actions: np.ndarray
+    rewards: np.ndarray
+    novelties: np.ndarray
+    terminations: np.ndarray
+    next_states: Any
 
 
 class Outcomes(NamedTuple):
@@ -32,16 +31,16 @@ class Outcomes(NamedTuple):
     :param masks: The legal actions of each child, of which there is at least one, or None for all.
     """
 
-    children: Array
-    rewards: Array
-    continues: Array
-    masks: Array | None = None
+    children: np.ndarray
+    rewards: np.ndarray
+    continues: np.ndarray
+    masks: np.ndarray | None = None
 
     def ending_at_dead_ends(self) -> "Outcomes":
         """A child with no legal action becomes a termination."""
         if self.masks is None:
             return self
-        has_way_on = self.masks.any(-1)
+        has_way_on: Any = self.masks.any(-1)
         return self._replace(continues=self.continues * has_way_on, masks=self.masks | ~has_way_on[..., None])
 
 
@@ -58,11 +57,11 @@ class Dynamics(ABC):
     one_hots: np.ndarray
 
     @abstractmethod
-    def step(self, states: Array, actions: Array, *, with_bonus: bool = True) -> Outcomes:
+    def step(self, states: np.ndarray, actions: np.ndarray, *, with_bonus: bool = True) -> Outcomes:
         """One child of each of ``states [N, S]``."""
 
     @abstractmethod
-    def step_all(self, states: Array, noise: Array | None = None) -> Outcomes:
+    def step_all(self, states: np.ndarray, noise: np.ndarray | None = None) -> Outcomes:
         """All children of ``states [N, S]``, with an axis of actions after the first."""
 
     @abstractmethod
@@ -73,15 +72,15 @@ class Dynamics(ABC):
     def compiled(self) -> ResidualModel | None:
         """The model as the compiled search takes it, or None where that cannot run it."""
 
-    def doubts(self, states: Array) -> Array:
+    def doubts(self, states: np.ndarray) -> np.ndarray:
         """``[N, A]``, as in an :class:`Expansion`. What a user knows is not doubted."""
         return np.full((len(states), self.n_actions), -np.inf)
 
-    def errors(self, steps: Steps) -> Array:
+    def errors(self, steps: Steps) -> np.ndarray:
         """``[N, S]``, the real next states less the predicted ones, but 0 in a run that must stay one-hot."""
         return self.outside_runs(steps.next_states - self.step(steps.states, steps.actions).children)
 
-    def outside_runs(self, noise: Array) -> Array:
+    def outside_runs(self, noise: np.ndarray) -> np.ndarray:
         for start, end in self.one_hots.tolist():
             noise[..., start:end] = 0
         return noise

@@ -5,11 +5,11 @@ import copy
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from sb3_treegen.nets import Graphs, to_host
-from sb3_treegen.spaces import ImageExtractor, ObservationCodec, Scales, Summary
+from sb3_treegen.nets import to_host
+from sb3_treegen.spaces import ObservationCodec, Scales, Summary
 
 _LEAST_VARIANCE = 1e-8
 _IMAGES_AT_ONCE = 512
@@ -26,8 +26,7 @@ class Encoder(Scales):
         super().__init__(ObservationCodec(spaces.Box(-np.inf, np.inf, (size,))))
         self.net = nn.Sequential(extractor, nn.Linear(extractor.features_dim, size)).eval()
         self.slow = copy.deepcopy(self.net).requires_grad_(False)
-        self.fits_a_graph = type(extractor) in (ImageExtractor, NatureCNN)
-        self._brightest, self._graphs, self._weights = brightest, Graphs(), tuple(self.net.parameters())
+        self._brightest = brightest
 
     def forward(self, images: th.Tensor, *, slow: bool = False) -> th.Tensor:
         return (self.slow if slow else self.net)(images.float() / self._brightest)
@@ -36,9 +35,7 @@ class Encoder(Scales):
     def to_vectors(self, rows: np.ndarray) -> np.ndarray:
         if len(rows) > _IMAGES_AT_ONCE:
             return np.concatenate([self.to_vectors(x) for x in np.array_split(rows, 2)])
-        device = self._weights[0].device
-        if device.type == "cuda" and self.fits_a_graph:
-            return self._graphs.call(tuple(x.data_ptr() for x in self._weights), device, self, rows)
+        device = next(self.net.parameters()).device
         return to_host(self(th.tensor(np.ascontiguousarray(rows), device=device)))
 
     def to_states(self, rows: np.ndarray) -> np.ndarray:

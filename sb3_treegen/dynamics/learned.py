@@ -9,7 +9,7 @@ import torch as th
 from torch import nn
 
 from sb3_treegen.dynamics.base import Dynamics, Outcomes, Steps
-from sb3_treegen.nets import Array, HostArrays, Mlp, Regression, count_to, library, to_device, to_host
+from sb3_treegen.nets import HostArrays, Mlp, Regression, to_device, to_host
 from sb3_treegen.nets.arrays import each
 from sb3_treegen.search import Expansion, ResidualModel, compiled_step, decode_all
 from sb3_treegen.search.residual import BONUS, DOUBT, ENDING, LAST_REWARD, MASKS, REWARD
@@ -83,66 +83,56 @@ class LearnedDynamics(HostArrays, Dynamics):
     def set_bonus(self, bonus: float) -> None:
         self.limits[:, -1] = bonus, 0, bonus
 
-    @property
-    def weights(self) -> th.Tensor:
-        """The network's, sooner than torch's own lookup finds them."""
-        return cast(Any, self._modules["net"])._parameters["flat"]
-
     def compiled(self) -> ResidualModel | None:
         net = cast(Any, self._modules["net"]).compiled()
         return net and ResidualModel(net, self.limits, self.fences, self.one_hots)
 
-    def _limits(self, like: Array) -> Array:
-        return self.limits if isinstance(like, np.ndarray) else self.mirror("limits", like.device)
-
     def expand(self, states: th.Tensor, noise: th.Tensor | None = None) -> Expansion:
-        return self._expand(states, noise, self._limits(states))
+        return self._expand(states, noise, self.net.tensor(self.limits))
 
     def _expand(self, states: th.Tensor, noise: th.Tensor | None, limits: th.Tensor) -> Expansion:
-        fences = self.mirror("fences", states.device)
+        fences = self.net.tensor(self.fences)
         return decode_all(states, self._heads(states), limits, fences, self.one_hots, noise)
 
-    def _heads(self, states: Array) -> Array:
+    def _heads(self, states: Any) -> Any:
         return self.net.infer(states).reshape(len(states), self.n_actions, -1)
 
-    def doubts(self, states: Array) -> Array:
+    def doubts(self, states: np.ndarray) -> np.ndarray:
         return self._heads(states)[..., self.size + DOUBT]
 
     def step(
-        self, states: Array, actions: Array, *, with_bonus: bool = True, with_reward: bool = True
+        self, states: np.ndarray, actions: np.ndarray, *, with_bonus: bool = True, with_reward: bool = True
     ) -> Outcomes:
-        limits = self._limits(states)
+        limits = self.limits
         if not (with_bonus and with_reward):
-            limits = limits * 1
+            limits = limits.copy()
             limits[:, self.size : -1] *= with_reward
             limits[:, -1] *= with_bonus
         return each(
             lambda x: x if x is None else x[:, 0], self._children(states, actions[:, None], None, limits)
         )
 
-    def step_all(self, states: Array, noise: Array | None = None) -> Outcomes:
-        xp = library(states)
-        actions = xp.broadcast_to(count_to(self.n_actions, states), (len(states), self.n_actions))
-        return self._children(states, actions, noise, self._limits(states))
+    def step_all(self, states: np.ndarray, noise: np.ndarray | None = None) -> Outcomes:
+        actions = np.broadcast_to(np.arange(self.n_actions), (len(states), self.n_actions))
+        return self._children(states, actions, noise, self.limits)
 
-    def _children(self, states: Array, actions: Array, noise: Array | None, limits: Array) -> Outcomes:
+    def _children(
+        self, states: np.ndarray, actions: np.ndarray, noise: np.ndarray | None, limits: np.ndarray
+    ) -> Outcomes:
         """Those of ``actions [N, B]``."""
-        taken = count_to(len(states), states)[:, None], actions
-        if isinstance(states, th.Tensor):
-            fields = [x[taken] for x in self._expand(states, noise, limits)[:4] if x is not None]
-        elif model := self.compiled():
+        taken = np.arange(len(states))[:, None], actions
+        if model := self.compiled():
             noise = np.empty((len(states), 0), np.float32) if noise is None else np.ascontiguousarray(noise)
             *fields, heads = compiled_step(
                 model._replace(limits=limits), states, actions.copy(), noise, self.n_actions
             )
             fields += [heads[taken][..., self.size + MASKS :] > 0] if self.masked else []
         else:
-            return to_host(
-                self._children(*to_device((states, actions.copy(), noise, limits), self.net.flat.device))
-            )
+            expansion = self._expand(*to_device((states, noise, limits), self.net.flat.device))
+            fields = [x[taken] for x in to_host(expansion)[:4] if x is not None]
         return Outcomes(*fields).ending_at_dead_ends()
 
-    def regression(self, steps: Steps, next_masks: Array | None = None) -> Regression:
+    def regression(self, steps: Steps, next_masks: np.ndarray | None = None) -> Regression:
         """What the network should give for real steps.
 
         A few steps with contact would take up all of a squared loss, so the changes have a robust one, as
@@ -151,24 +141,24 @@ class LearnedDynamics(HostArrays, Dynamics):
         :param next_masks: ``[N, A]``, the legal actions of the next states, and none where they are unknown.
         """
         states, actions, rewards, novelties, ended, next_states = steps
-        xp, size, taken = library(states), self.size, (count_to(len(states), states), actions)
-        heads, scales = self._heads(states), self._limits(states)[0].clip(_TINY, None)
-        wanted, counts = xp.zeros_like(heads[:, 0]), xp.ones_like(heads[:, 0])
+        size, taken = self.size, (np.arange(len(states)), actions)
+        heads, scales = self._heads(states), self.limits[0].clip(_TINY, None)
+        wanted, counts = np.zeros_like(heads[:, 0]), np.ones_like(heads[:, 0])
         wanted[:, :size] = (next_states - states) / scales[:size]
         for part, is_paid in ((REWARD, ~ended), (LAST_REWARD, ended)):
             wanted[:, size + part], counts[:, size + part] = rewards * is_paid / scales[size + part], is_paid
         wanted[:, size + BONUS], wanted[:, size + ENDING] = novelties, ended
         if self.masked:
-            known = xp.zeros_like(ended)[:, None] if next_masks is None else next_masks
-            wanted[:, size + MASKS :], counts[:, size + MASKS :] = known, known.any(1)[:, None]
+            known = np.zeros_like(ended)[:, None] if next_masks is None else next_masks
+            wanted[:, size + MASKS :], counts[:, size + MASKS :] = known, known.any(1, keepdims=True)
 
         squares = (heads[taken][:, : size + 1] - wanted[:, : size + 1]) ** 2 * counts[:, : size + 1]
-        counts[:, :size] = 2 / xp.sqrt(1 + squares[:, :size] / _CLOSE**2)
+        counts[:, :size] = 2 / np.sqrt(1 + squares[:, :size] / _CLOSE**2)
         for start, end in self.one_hots.tolist():
             counts[:, start:end], squares[:, start:end] = (1 - (1 - _AFTER_THE_END) * ended)[:, None], 0
         error = squares.mean(1)
         wanted[:, size + DOUBT], counts[:, size + DOUBT] = error / (error + _EVEN_ODDS), _DOUBT_WEIGHT
 
-        targets, weights = xp.zeros_like(heads), xp.zeros_like(heads)
+        targets, weights = np.zeros_like(heads), np.zeros_like(heads)
         targets[taken], weights[taken] = wanted, counts
         return Regression(states, targets.reshape(len(states), -1), weights.reshape(len(states), -1))

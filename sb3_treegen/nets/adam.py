@@ -13,13 +13,10 @@ _VARIANTS = "weight_decay", "amsgrad", "maximize", "foreach", "differentiable"
 
 
 class Descent(NamedTuple):
-    """How to step along a gradient.
-
-    :param learning_rate: Within a CUDA graph, a tensor.
-    """
+    """How to step along a gradient."""
 
     optimizer: th.optim.Optimizer
-    learning_rate: float | th.Tensor
+    learning_rate: float
     max_grad_norm: float | None = None
 
     def stepper(self) -> Callable[[], None]:
@@ -31,7 +28,7 @@ class Descent(NamedTuple):
         (group,) = self.optimizer.param_groups
         flat, *others = group["params"]
         state = self.optimizer.state.get(flat)
-        if not (state and flat.is_cpu and is_plain_adam(self.optimizer)) or others or self.max_grad_norm:
+        if not (state and flat.is_cpu and _is_plain_adam(self.optimizer)) or others or self.max_grad_norm:
             return self.step
         group["lr"] = self.learning_rate
         tensors = flat.data, flat.grad, state["exp_avg"], state["exp_avg_sq"], state["step"]
@@ -39,30 +36,24 @@ class Descent(NamedTuple):
         return partial(_adam, *(x.numpy() for x in tensors), *settings)
 
     def step(self) -> None:
-        """One step. Plain Adam's does not wait for the device, and leaves nothing of it in a saved file."""
-        optimizer, rate, max_grad_norm = self
-        (group,) = optimizer.param_groups
-        if max_grad_norm is not None:
-            th.nn.utils.clip_grad_norm_(group["params"], max_grad_norm)
-        if not isinstance(rate, th.Tensor):
-            group["lr"] = rate
-        usual = dict(group)
-        if is_plain_adam(optimizer):
-            for parameter, state in optimizer.state.items():
-                state["step"] = state["step"].to(parameter.device)
-            lr = rate.float() if isinstance(rate, th.Tensor) else rate
-            group.update(
-                lr=lr,
-                fused=True,
-                capturable=group["params"][0].is_cuda and th.cuda.is_current_stream_capturing(),
-            )
+        """One step. Plain Adam's is fused, which a saved file does not record."""
+        optimizer, (group,) = self.optimizer, self.optimizer.param_groups
+        if self.max_grad_norm is not None:
+            th.nn.utils.clip_grad_norm_(group["params"], self.max_grad_norm)
+        group["lr"], usual = self.learning_rate, group.get("fused")
+        if not _is_plain_adam(optimizer):
+            optimizer.step()
+            return
+        for parameter, state in optimizer.state.items():
+            state["step"] = state["step"].to(parameter.device)
+        group["fused"] = True
         try:
             optimizer.step()
         finally:
-            group.update(usual)
+            group["fused"] = usual
 
 
-def is_plain_adam(optimizer: th.optim.Optimizer) -> bool:
+def _is_plain_adam(optimizer: th.optim.Optimizer) -> bool:
     return type(optimizer) is th.optim.Adam and not any(map(optimizer.param_groups[0].get, _VARIANTS))
 
 

@@ -1,4 +1,4 @@
-"""Code that is written once for NumPy arrays on the host and for tensors on a device."""
+"""NumPy arrays on the host to and from tensors on a device."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,19 +8,6 @@ import torch as th
 
 Array = Any
 """An ``np.ndarray`` or a ``th.Tensor``. What a function is given, it gives back."""
-
-
-def library(array: Array) -> Any:
-    """``numpy`` or ``torch``, for the functions that they share."""
-    return np if isinstance(array, np.ndarray) else th
-
-
-def count_to(end: int, like: Array) -> Array:
-    return np.arange(end) if isinstance(like, np.ndarray) else th.arange(end, device=like.device)
-
-
-def zeros(shape: tuple[int, ...], like: Array) -> Array:
-    return np.zeros(shape, like.dtype) if isinstance(like, np.ndarray) else like.new_zeros(shape)
 
 
 def each(change: Callable[[Any], Any], nest: Any) -> Any:

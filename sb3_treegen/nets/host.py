@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import numpy as np
 import torch as th
 from torch import nn
 
@@ -14,26 +13,6 @@ class HostArrays(nn.Module):
     """
 
     saved: ClassVar[tuple[str, ...]]
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._mirrors: dict[tuple[str, th.device], tuple[np.ndarray, th.Tensor]] = {}
-
-    def mirror(self, name: str, device: th.device) -> th.Tensor:
-        """An array on a device. It keeps its address there, and is copied again only once it has changed."""
-        array = getattr(self, name)
-        if (name, device) not in self._mirrors:
-            self._mirrors[name, device] = array.copy(), th.tensor(array, device=device)
-        copied, tensor = self._mirrors[name, device]
-        if copied.tobytes() != array.tobytes():
-            copied[...] = array
-            tensor.copy_(th.from_numpy(array))
-        return tensor
-
-    def refresh_mirrors(self) -> None:
-        """A CUDA graph reads them without asking."""
-        for key in self._mirrors:
-            self.mirror(*key)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         destination.update({prefix + name: th.from_numpy(getattr(self, name)) for name in self.saved})

@@ -124,9 +124,8 @@ class Mlp(nn.Module):
 
 
 @th.no_grad()
-def approach(follower: nn.Module, leader: Any, share: Any) -> None:
-    """Move a slow copy of a module ``share`` of the way to it, a float or a tensor."""
-    share = share.float() if isinstance(share, th.Tensor) else share
+def approach(follower: nn.Module, leader: Any, share: float) -> None:
+    """Move a slow copy of a module ``share`` of the way to it."""
     if type(follower) is Mlp:  # walking a module costs more than this does
         follower.flat.lerp_(leader.flat, share)
         return

@@ -1,7 +1,7 @@
 """The search in torch, for any model, evaluator and device.
 
 Every root has the same number of nodes, so that shapes never depend on the data. A node that does not
-exist has a total of minus infinity. Nothing waits for the device, so a search can be one CUDA graph.
+exist has a total of minus infinity. Nothing waits for the device.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,6 @@ from sb3_treegen.search.types import (
 )
 
 TILE = 8192  # nodes of a full tree that are expanded at once
-_GPU_TILES = 32  # as many more on a GPU, where launches cost more than memory
 
 
 class _Nodes(NamedTuple):
@@ -82,7 +81,7 @@ def _leaves(
     expand: Expand, evaluate: Evaluate, rule: Rule, roots: _Nodes, noise: th.Tensor | None
 ) -> Iterator[_Nodes]:
     """The last level, in tiles and in the order of its paths."""
-    stack, tile = [roots], max(TILE * (_GPU_TILES if roots.states.is_cuda else 1) // len(roots.states), 1)
+    stack, tile = [roots], max(TILE // len(roots.states), 1)
     while stack:
         nodes = _children(expand, evaluate, rule, stack.pop(), noise)
         if nodes.paths.shape[-1] == rule.depth - 1:

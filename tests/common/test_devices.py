@@ -4,15 +4,11 @@ import numpy as np
 import pytest
 import torch as th
 from torch._subclasses import FakeTensor, FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from sb3_treegen import TreeGenA2C
 from sb3_treegen.a2c.gradient import set_policy_gradient
-from sb3_treegen.common.frames import Frames
-from sb3_treegen.common.updates import Updater
 from sb3_treegen.nets import Mlp, to_device
-from sb3_treegen.nets.arrays import each
-from sb3_treegen.search import Roots, Rule
+from sb3_treegen.search import Roots, Rule, general_search
 from tests.worlds import ALGORITHMS, DEVICE_WORLDS, assert_plans_alike, few_updates, quick
 
 
@@ -28,40 +24,6 @@ def test_the_general_form_learns_what_the_compiled_one_does(world, algorithm, mo
     assert_plans_alike(model, reference)
 
 
-class NoHost(TorchDispatchMode):
-    """Refuses what a CUDA graph cannot hold: reading a tensor, and making one from the host's data."""
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        name, indices = function.__name__, args[1] if function.__name__.startswith("index") else ()
-        assert not name.startswith(("_local_scalar_dense", "nonzero", "masked_select", "equal")), name
-        assert not any(getattr(x, "dtype", None) == th.bool for x in indices or ()), name
-        # Assigning a number to a slice lifts it too, but fills without a copy.
-        assert not (name.startswith("lift_fresh") and args[0].dim()), name
-        return function(*args, **kwargs or {})
-
-
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("world", DEVICE_WORLDS)
-def test_an_update_on_tensors_never_turns_to_the_host_and_learns_the_same(world, algorithm, monkeypatch):
-    def as_in_a_graph(self, learn, sizes):
-        def call(*inputs):
-            inputs = to_device(each(lambda x: np.array(x) if isinstance(x, float) else x, inputs), "cpu")
-            for name in ("limits", "fences"):
-                self.policy.dynamics.mirror(name, th.device("cpu"))
-            with monkeypatch.context() as patch, NoHost():
-                patch.setattr(th.Tensor, "numpy", None)
-                calls.append(learn(*inputs))
-            return calls[-1]
-
-        return call
-
-    reference, calls = few_updates(world, algorithm), []
-    monkeypatch.setattr(Updater, "_on_device", as_in_a_graph)
-    monkeypatch.setattr(Frames, "_has_room", lambda self, size: True)
-    assert_plans_alike(few_updates(world, algorithm), reference)
-    assert len(calls) >= 4
-
-
 @pytest.mark.parametrize("env", ["Acrobot-v1", "FrozenLake-v1"])
 def test_no_tensor_strays_from_the_policys_device(env):
     """Fake tensors hold no data, but refuse to mix devices as real ones do."""
@@ -73,9 +35,8 @@ def test_no_tensor_strays_from_the_policys_device(env):
             net.flat = th.nn.Parameter(th.empty(net.flat.shape, device="meta"), requires_grad=False)
         roots = to_device(roots, "meta")
         for rule in (Rule(4, 4, 0.9, 0.5), Rule(4, None, 0.9, 0.5), Rule(4, 4, 0.9, 0.5, greedy=True)):
-            actions = policy.search(roots, rule, policy.q_net).actions
+            actions = general_search(policy.dynamics.expand, policy.q_net, rule, roots).actions
             assert (actions.shape, actions.device.type) == ((2, 4), "meta")
-        assert policy.dynamics.step_all(roots.states).children.device.type == "meta"
 
 
 def test_no_tensor_strays_from_the_actors_device(monkeypatch):
