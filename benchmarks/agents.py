@@ -81,7 +81,7 @@ def peer(algorithm: type[BaseAlgorithm], task: Task, seed: int, **policy_kwargs:
 
 
 def dqn_on_pixels(task: Task, seed: int) -> Entry:
-    """The settings of Young and Tian (2019) for MinAtar, with Adam, on our own default extractor."""
+    """The settings of MinAtar's example DQN, with Adam, on our own default extractor."""
     budget = 200_000
     construct = partial(
         DQN,

@@ -118,16 +118,7 @@ def replay() -> list[tuple]:
     for stored in (10_000, 1_000_000):
         agent = TreeGenDQN(Drift(6, 3), trust=_TRUST, exploration_bonus=0, seed=0).learn(1_000)
         buffer = agent.replay_buffer
-        for name in (
-            "observations",
-            "next_observations",
-            "actions",
-            "rewards",
-            "dones",
-            "timeouts",
-            "followed",
-        ):
-            rows = getattr(buffer, name)
+        for rows in (x for x in vars(buffer).values() if getattr(x, "ndim", 0) > 1):
             rows[:stored] = np.resize(rows[:1_000], rows[:stored].shape)
         buffer.pos, buffer.full = stored % buffer.buffer_size, stored == buffer.buffer_size
         agent.model_trainer._rescale_at, agents[stored] = 10**9, agent

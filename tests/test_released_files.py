@@ -3,10 +3,12 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from stable_baselines3 import DQN
+from stable_baselines3.common.save_util import load_from_zip_file
 
-from sb3_treegen import HaarSarsa, Planner, TreeGenA2C
-from tests.worlds import stored
+from sb3_treegen import HaarSarsa, Planner, TreeGenA2C, TreeGenDQN
+from tests.worlds import Catch, stored
 
 RELEASED = Path(__file__).parent / "saved"
 EXPECTED = np.load(RELEASED / "haar_1.npz")
@@ -50,3 +52,24 @@ def test_a_fitted_planner_of_format_2_plans_the_same():
     np.testing.assert_allclose(
         planner.plan(TREE["observations"]).action_values, TREE["action_values"], rtol=1e-4
     )
+
+
+@pytest.mark.parametrize(("name", "make_env"), [("dqn", lambda: gym.make("CartPole-v1")), ("cnn", Catch)])
+def test_agents_and_buffers_of_format_3_open_whole_and_train_on(name, make_env):
+    model = TreeGenDQN.load(RELEASED / f"{name}_3.zip", make_env())
+    model.load_replay_buffer(RELEASED / f"{name}_3.pkl")
+    values, updates = model.plan(stored(model).observations).action_values, model._n_updates
+    np.testing.assert_allclose(values, np.load(RELEASED / "tree_3.npz")[name], atol=1e-3)
+    assert model.learn(8, reset_num_timesteps=False)._n_updates > updates
+
+
+def test_an_earlier_formats_scales_and_optimizer_carry_on():
+    model = TreeGenDQN.load(RELEASED / "dqn_1.zip", gym.make("CartPole-v1"))
+    _, saved, _ = load_from_zip_file(RELEASED / "dqn_1.zip", load_data=False, device="cpu")
+    statistics, scales = model.model_trainer.statistics, model.policy.scales
+    low, high = (saved["model_trainer.statistics"][x].numpy()[:4] for x in ("low", "high"))
+    scales.fit(statistics.summary(slice(4)), statistics.summary(slice(-3, -2)))
+    np.testing.assert_allclose([scales.centre, scales.spread], [(low + high) / 2, (high - low) / 6])
+    old, new = (x["model_trainer.optimizer"]["state"][0] for x in (saved, model.get_parameters()))
+    assert new["step"] == old["step"]
+    assert set(old["exp_avg"].tolist()) <= set(new["exp_avg"].tolist())

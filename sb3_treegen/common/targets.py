@@ -60,7 +60,7 @@ def q_targets(policy: QPolicy, runs: Runs, rule: Rule) -> Regression:
 
     Where actions are nearly equal, the highest of their values is mostly the largest error, which adds up to
     a reward for doing nothing. So each target is lowered by a share of its action's gap to the best, which
-    keeps the best action and its value as they are (advantage learning; Bellemare et al. 2016).
+    keeps the best action and its value as they are (advantage learning).
     """
     (real, _, n_steps, outcomes, returns, discounts, reach, legal, _), model = runs, policy.model
     count = len(returns)

@@ -17,7 +17,7 @@ def is_picture(space: spaces.Space) -> bool:
 
 
 class ImageExtractor(BaseFeaturesExtractor):
-    """SB3's ``NatureCNN`` or, under 36 pixels a side, the network of Young and Tian (2019) for MinAtar.
+    """SB3's ``NatureCNN`` or, under 36 pixels a side, one convolution and one dense layer.
 
     It takes any Box of three axes. The channels are the first or the last, whichever is shorter.
 
