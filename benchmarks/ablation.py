@@ -80,7 +80,7 @@ def run(task: str, variant: str, seed: int) -> Run:
         return {"curve": measure(entry, JUDGED[task], max_steps=max(JUDGED[task].horizon, _MOST_STEPS))}
 
 
-def table(runs: list[Run]) -> str:
+def table(runs: list[Run], variants: list[str]) -> str:
     """The median steps to solve or, for a task with no threshold, the median score."""
     figures = defaultdict(list)
     for one in runs:
@@ -92,7 +92,7 @@ def table(runs: list[Run]) -> str:
         middle = median(found or [np.nan])
         return "" if not found else "over" if middle == inf else f"{middle:,.{2 if abs(middle) < 1 else 0}f}"
 
-    return markdown([("", *JUDGED), *((x, *(cell(figures[x, task]) for task in JUDGED)) for x in VARIANTS)])
+    return markdown([("", *JUDGED), *((x, *(cell(figures[x, task]) for task in JUDGED)) for x in variants)])
 
 
 def main() -> None:
@@ -110,7 +110,7 @@ def main() -> None:
             if variant != "no expectation" or task == "frozenlake"  # the others have no categories
         ),
     )
-    print(table(read_runs(options.file)))
+    print(table([x for x in read_runs(options.file) if x["seed"] in options.seeds], options.variants))
 
 
 if __name__ == "__main__":

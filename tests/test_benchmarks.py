@@ -8,7 +8,7 @@ import torch as th
 from joblib import register_parallel_backend
 from joblib.parallel import ThreadingBackend
 
-from benchmarks import cmac, planner
+from benchmarks import ablation, cmac, planner
 from benchmarks.__main__ import main
 from benchmarks.agents import AGENTS
 from benchmarks.dynamics import DYNAMICS
@@ -126,3 +126,13 @@ def test_the_mazes_walls_hold_and_its_goal_can_be_reached():
     assert (observation * 7).astype(int).tolist() == [1, 0]
     env.position = np.array([0.4, 0.5])
     assert env.step(1)[2]
+
+
+def test_every_part_that_the_ablation_switches_off_changes_the_run(monkeypatch):
+    def values(entry, *_, **__):
+        model = entry.construct().learn(160)
+        return model.plan(model.replay_buffer.observations[:20].squeeze()).action_values.tobytes()
+
+    monkeypatch.setattr(ablation, "measure", values)
+    runs = {ablation.run("cartpole", x, 0)["curve"] for x in ablation.VARIANTS if x != "no expectation"}
+    assert len(runs) == len(ablation.VARIANTS) - 1

@@ -54,7 +54,8 @@ class Manager(ExperimentManager):
         settings = checked(
             {**entry, **self._trial_settings(), **(self.custom_hyperparams or {}), **flags}, algorithm
         )
-        settings.setdefault("policy", None if self._is_ours else "MlpPolicy")  # ours choose by the space
+        if not self._is_ours:  # ours choose by the space
+            settings.setdefault("policy", "MlpPolicy")
         steps = inspect.signature(algorithm.learn).parameters["total_timesteps"].default
         if settings.setdefault("n_timesteps", steps) is inspect.Parameter.empty:
             raise ConfigError(
@@ -114,6 +115,7 @@ class Manager(ExperimentManager):
 
     def _load_pretrained_agent(self, hyperparams: dict[str, Any], env: VecEnv) -> BaseAlgorithm:
         wanted = hyperparams.get("policy_kwargs")
+        hyperparams.setdefault("policy", None)  # the zoo deletes it
         model = super()._load_pretrained_agent(hyperparams, env)
         if self._is_ours and wanted and wanted != model.policy_kwargs:
             raise ConfigError(

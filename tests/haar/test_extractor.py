@@ -123,9 +123,9 @@ def test_an_algorithm_trains_it_and_saves_it(algorithm, settings, device, tmp_pa
     extractors = [x for x in model.policy.modules() if isinstance(x, HaarFeaturesExtractor)]
     assert extractors[0].table.any()
     if algorithm in (DQN, TreeGenDQN):
-        online, target = extractors
-        assert target.table.any()
-        assert th.equal(online.running_frame, target.running_frame)
+        online, *slow_copies = extractors
+        assert len(slow_copies) == 1 + (algorithm is TreeGenDQN)
+        assert all(x.table.any() and th.equal(x.running_frame, online.running_frame) for x in slow_copies)
     model.save(tmp_path / "agent")
     loaded, observations = algorithm.load(tmp_path / "agent", device=device), np.stack([env.reset()[0]] * 2)
     th.testing.assert_close(loaded.policy.state_dict(), model.policy.state_dict(), atol=0, rtol=0)

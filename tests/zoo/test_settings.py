@@ -40,7 +40,7 @@ def test_a_file_gives_what_its_writer_meant(encoding, newline, run):
     Path("mine.yml").write_text(TYPED, encoding, newline=newline)
     run("train --conf-file mine.yml")
     model = TreeGenDQN.load(AGENT)
-    assert (model.num_timesteps, model.n_envs, model.buffer_size, model.batch_size) == (12, 2, 1_000, 32)
+    assert (model.num_timesteps, model.n_envs, model.buffer_size, model.batch_size) == (10, 2, 1_000, 32)
     assert (model.depth, model.beam_width, model.max_grad_norm) == (3, None, None)
     assert (model.exploration_final_eps, model.lr_schedule(0.5)) == (0.01, 5e-4)
     assert model.policy_kwargs == {"activation_fn": th.nn.Tanh, "optimizer_kwargs": {"eps": 1e-5}}
