@@ -110,7 +110,9 @@ def threads() -> list[tuple]:
         tree.ours()
 
     counts = sorted({1, 2, min(len(os.sched_getaffinity(0)), 8)})
-    rows: list[tuple] = [("envs", "actions", "depth", "beam", *(f"{x} threads" for x in counts))]
+    rows: list[tuple] = [
+        ("envs", "actions", "depth", "beam", *(f"{x} thread{'s' * (x > 1)}" for x in counts))
+    ]
     for size in (1, 3, 10, None), (1, 3, 13, None), (256, 3, 10, 8):
         times = microseconds([partial(on, x, Tree(*size)) for x in counts], time.perf_counter)
         rows.append((*size, *(f"{x:,.0f}" for x in times)))
