@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from sb3_treegen.dynamics import Dynamics, LearnedDynamics, Outcomes
+from sb3_treegen.haar.encoding import GOLDEN
 from sb3_treegen.search import Roots, Rule, SearchResult
 
 SCENARIOS = 12
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 def has_chances(model: Dynamics) -> bool:
@@ -53,6 +53,6 @@ def expected_search(
 def _quantiles(one_hots: np.ndarray, count: int, size: int) -> np.ndarray:
     """``[count * SCENARIOS, size]``. Each run has the same quantiles, in an order of its own."""
     quantiles, runs = np.zeros((SCENARIOS, size), np.float32), np.arange(len(one_hots))
-    order = (np.outer(np.arange(SCENARIOS), runs + 1) * _GOLDEN + runs * _GOLDEN) % 1
+    order = (np.outer(np.arange(SCENARIOS), runs + 1) * GOLDEN + runs * GOLDEN) % 1
     quantiles[:, one_hots[:, 0]] = (order.argsort(0).argsort(0) + 0.5) / SCENARIOS
     return np.tile(quantiles, (count, 1))

@@ -118,16 +118,17 @@ class TreePolicy(RawPolicy):
     @property
     def exploring_rule(self) -> Rule:
         """Bolder, since a step that only the model believes in is what tests it, and teaches Q."""
-        if self.search_settings["trust"] != "auto":
-            return self.rule
-        return Rule(*self._rule[:3], 1 - (1 - self.rule.trust) ** _BOLDNESS)
+        return self._bolder(caution=None)
 
     @property
     def learning_rule(self) -> Rule:
         """As bold, but for where the model expects to err. To act so would be to shun all contact."""
+        return self._bolder(_CAUTION)
+
+    def _bolder(self, caution: float | None) -> Rule:
         if self.search_settings["trust"] != "auto":
             return self.rule
-        return Rule(*self._rule[:3], 1 - (1 - self.rule.trust) ** _BOLDNESS, caution=_CAUTION)
+        return Rule(*self._rule[:3], 1 - (1 - self.rule.trust) ** _BOLDNESS, caution=caution)
 
     @property
     def acting_net(self) -> ActionValues:

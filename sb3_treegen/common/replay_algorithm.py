@@ -53,8 +53,8 @@ class ReplayAlgorithm(Algorithm):
         """Called when all envs have been reset."""
 
     @abstractmethod
-    def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
-        """Called with each step's raw rewards, once it is stored."""
+    def _on_transition(self, dones: np.ndarray) -> None:
+        """Called with the episodes that a step ended, once it is stored."""
 
     @property
     def _has_enough_data(self) -> bool:
@@ -109,7 +109,7 @@ class ReplayAlgorithm(Algorithm):
             raise
         self._update_info_buffer(infos, dones)
         self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
-        self._on_transition(step.rewards, dones)
+        self._on_transition(dones)
         return dones, continue_training
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:

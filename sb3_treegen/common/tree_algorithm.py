@@ -227,7 +227,7 @@ class TreeAlgorithm(ReplayAlgorithm):
         if self._functions_given:  # a fault in one should show before any env step is spent
             self.policy.model.step_all(self.policy.scales.to_states(self._raw_env.rows))
 
-    def _on_transition(self, rewards: np.ndarray, dones: np.ndarray) -> None:
+    def _on_transition(self, dones: np.ndarray) -> None:
         self._lengths += 1
         self._note_steps(1)
         for env in dones.nonzero()[0].tolist():

@@ -17,7 +17,7 @@ SPARE_ROUNDS, ROUNDS = 4, 11
 MOST_DIMS = DIGITS // ROUNDS
 _STRETCH = 0.7  # octaves over which the trees' cells differ in size
 _PEAK_ROUND, _RISE = SPARE_ROUNDS + 4.87, 1.5
-_GOLDEN = (math.sqrt(5) - 1) / 2
+GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Encoding(NamedTuple):
@@ -65,7 +65,7 @@ def forest_encoding(n_dims: int, n_trees: int, dims_per_tree: int, rng: np.rando
     shifts = np.empty(dims.shape)
     for dim in range(n_dims):  # multiples of the golden ratio are spread evenly at every resolution
         uses = dims == dim
-        shifts[uses] = rng.permutation((rng.random() + _GOLDEN * np.arange(uses.sum())) % 1)
+        shifts[uses] = rng.permutation((rng.random() + GOLDEN * np.arange(uses.sum())) % 1)
     cell = 0.5**SPARE_ROUNDS
     scales = cell / 4 * 0.5 ** (_STRETCH * rng.random(dims.shape))
     offsets = 1 / 3 + cell * shifts  # a third is far from the edges of all coarse cells
