@@ -32,6 +32,13 @@ def test_a_whole_run_replaces_a_short_one_of_its_seed():
     assert table.endswith("| DQN | 1/1 | 1,000 | 2.00 | 3.0 | 490.0 | 50% | 1 of 3,000 steps |")
 
 
+def test_seeds_that_end_unsolved_give_a_lower_bound():
+    curves = [[500, 1, 500]], [[500, 1, 9], [2_000, 4, 9]], [[6_500, 10, 9]]
+    cell = {"task": "cartpole", "agent": "dqn", "whole": False}
+    table = task_table([cell | {"seed": seed, "curve": x} for seed, x in enumerate(curves)], "cartpole")
+    assert "| DQN | 1/3 | over 3,000 | over 5 | over 8 |" in table
+
+
 def test_a_short_run_is_the_start_of_the_whole_one(monkeypatch):
     monkeypatch.setitem(TASKS, "cartpole", Task("CartPole-v1", 20, horizon=1, episodes=2))
     monkeypatch.setitem(runs.BUDGETS, "haar_sarsa", 2_000)

@@ -1,6 +1,7 @@
 """The tables that a file of runs gives."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from math import inf
 from statistics import mean
@@ -47,11 +48,26 @@ def _solve(run: Run) -> Solve:
     return first_solve([Evaluation(*x) for x in run["curve"]], replace(TASKS[run["task"]], horizon=10**9))
 
 
-def _costs(runs: list[Run]) -> list[Estimate]:
+def _spent(run: Run) -> Solve:
+    """Up to its solve, or else its end."""
+    solve, (steps, seconds, _) = _solve(run), run["curve"][-1]
+    return solve if solve.steps < inf else Solve(steps, seconds, [])
+
+
+def _costs(solves: Iterable[Solve]) -> list[Estimate]:
     """The steps to solve, the seconds, and the seconds at 1 ms a step."""
-    steps, seconds, _ = zip(*map(_solve, runs), strict=True)
+    steps, seconds, _ = zip(*solves, strict=True)
     slower = [x + y / 1_000 for x, y in zip(seconds, steps, strict=True)]
     return [estimate(x) for x in (steps, seconds, slower)]
+
+
+def _cost_cells(runs: list[Run]) -> list[str]:
+    """Where too many seeds ended unsolved, what they spent is a lower bound."""
+    steps, seconds, slower = _costs(map(_solve, runs))
+    if steps.middle == inf:
+        return [f"over {x.middle:,.0f}" for x in _costs(map(_spent, runs))]
+    form = ",.2f" if seconds.middle < 3 else ",.1f"
+    return [steps.text(",.0f"), seconds.text(form), number(slower.middle, ",.1f")]
 
 
 def _finals(runs: list[Run]) -> list[float]:
@@ -72,15 +88,13 @@ def task_table(runs: list[Run], task: str) -> str:
         )
     ]
     for agent, own in by_agent(runs, task).items():
-        (steps, seconds, slower), whole = _costs(own), [x for x in own if x["whole"]]
+        whole = [x for x in own if x["whole"]]
         stays = [mean(later) for x in whole if (later := _solve(x).later)]
         rows.append(
             (
                 AGENT_NAMES[agent],
                 f"{sum(_solve(x).steps < inf for x in own)}/{len(own)}",
-                steps.text(",.0f"),
-                seconds.text(",.2f" if seconds.middle < 3 else ",.1f"),
-                number(slower.middle, ",.1f"),
+                *_cost_cells(own),
                 estimate(_finals(own)).text(",.1f") if whole else "",
                 estimate(stays).text(".0%") if stays else "",
                 f"{len(whole)} of {whole[0]['budget']:,} steps" if whole else "",
@@ -100,7 +114,9 @@ def headline(runs: list[Run]) -> str:
     rows = [("Task", "Steps to solve", "CPU seconds to solve", "Final return")]
     for task, name in TASK_NAMES.items():
         agents = by_agent(runs, task)
-        costs = {agent: _costs(own) for agent, own in agents.items() if len(own) >= _FEWEST_SEEDS}
+        costs = {
+            agent: _costs(map(_solve, own)) for agent, own in agents.items() if len(own) >= _FEWEST_SEEDS
+        }
         finals = {
             agent: estimate(x).middle
             for agent, own in agents.items()
