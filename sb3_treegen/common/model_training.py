@@ -59,7 +59,7 @@ class ModelTrainer:
             rewards = np.where(_REWARD_KINDS[batch.terminations.astype(int)], batch.rewards[:, None], np.nan)
             statistics.update(np.concatenate([after, changes, rewards], 1))
             if novelty.bonus:
-                novelty.visit(scales.standardize(after).astype(np.float32))
+                novelty.visit(scales.standardize(after))
 
         if novelty.bonus and not novelty.is_fading:
             judged = replay.latest(max(len(unseen) // replay.n_envs, _JUDGED)).reshape(-1, replay.n_envs).T

@@ -68,10 +68,9 @@ class LearnedDynamics(HostArrays, Dynamics):
         """
         codec = scales.codec
         size = np.where(codec.continuous, changes.rms / scales.spread, 1)
-        with np.errstate(over="ignore"):
-            low, high = codec.vector_bounds
-            widened = np.stack([np.minimum(low, vectors.low), np.maximum(high, vectors.high)])
-            bounds = scales.standardize(widened).clip(-_UNBOUNDED, _UNBOUNDED)
+        low, high = codec.vector_bounds
+        widened = np.stack([np.minimum(low, vectors.low), np.maximum(high, vectors.high)])
+        bounds = scales.standardize(widened).clip(-_UNBOUNDED, _UNBOUNDED)
         reward_limits = np.array([rewards.rms, rewards.low, rewards.high]) / scales.reward_unit
         self.limits[:, : self.size + BONUS] = np.hstack([np.vstack([size, bounds]), reward_limits])
 

@@ -45,13 +45,12 @@ class Scales(HostArrays):
         return self.codec.to_vectors(rows)
 
     def standardize(self, vectors: np.ndarray) -> np.ndarray:
-        return (vectors - self.centre) / self.spread
+        """``[N, S]`` in float32."""
+        return _standardized(np.array(vectors, np.float64, order="C"), self.centre, self.spread)
 
     def to_states(self, rows: np.ndarray) -> np.ndarray:
         """``[N, S]`` in float32, for ``N`` rows of observations."""
-        return _standardized(
-            np.array(self.codec.to_vectors(rows), np.float64, order="C"), self.centre, self.spread
-        )
+        return self.standardize(self.codec.to_vectors(rows))
 
     def to_rows(self, states: np.ndarray) -> np.ndarray:
         """The rows of ``states [..., S]``."""
