@@ -158,8 +158,9 @@ def _run(q_net: Network, states: np.ndarray) -> np.ndarray:
 def _expand(model: Any, nodes: Nodes, greedy: bool) -> np.ndarray:
     if not callable(model):
         return forward(model, nodes.states)
-    every = np.tile(np.arange(nodes.values.shape[1]), (len(nodes.states), 1))
-    return model(nodes.states, nodes.values.argmax(1)[:, None] if greedy else every)
+    if greedy:
+        return model(nodes.states, nodes.values.argmax(1)[:, None])
+    return model(nodes.states, np.tile(np.arange(nodes.values.shape[1]), (len(nodes.states), 1)))
 
 
 # Compiled code has networks alone.
