@@ -27,8 +27,9 @@ class Descent(NamedTuple):
         """
         (group,) = self.optimizer.param_groups
         flat, *others = group["params"]
-        state = self.optimizer.state.get(flat)
-        if not (state and flat.is_cpu and _is_plain_adam(self.optimizer)) or others or self.max_grad_norm:
+        state = self.optimizer.state.get(flat, {})
+        is_on_cpu = state and flat.is_cpu and state["step"].is_cpu  # loading leaves the count where it was
+        if not (is_on_cpu and _is_plain_adam(self.optimizer)) or others or self.max_grad_norm:
             return self.step
         group["lr"] = self.learning_rate
         tensors = flat.data, flat.grad, state["exp_avg"], state["exp_avg_sq"], state["step"]

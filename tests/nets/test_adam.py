@@ -18,3 +18,13 @@ def test_descending_equals_torchs_own_adam(settings):
         their_adam.step()
     th.testing.assert_close(ours, theirs)
     th.testing.assert_close(our_adam.state[ours], their_adam.state[theirs])
+
+
+def test_a_count_of_steps_on_another_device_is_left_to_torch():
+    """That is where ``set_parameters`` puts it, on a machine with a GPU."""
+    weights = th.nn.Parameter(th.ones(3))
+    weights.grad, descent = th.ones(3), Descent(th.optim.Adam([weights]), 0.1)
+    descent.step()
+    assert descent.stepper() != descent.step
+    descent.optimizer.state[weights]["step"] = th.ones((), device="meta")
+    assert descent.stepper() == descent.step
