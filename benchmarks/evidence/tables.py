@@ -75,7 +75,7 @@ def _finals(runs: list[Run]) -> list[float]:
 
 
 def task_table(runs: list[Run], task: str) -> str:
-    rows = [
+    rows: list[tuple] = [
         (
             "agent",
             "solved",
