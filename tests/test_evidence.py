@@ -20,7 +20,15 @@ def test_an_estimate_leaves_out_the_outer_quarters_and_its_interval_covers():
     assert 0.88 < np.mean((low < 0) & (high > 0)) < 0.99
 
 
-def test_a_whole_run_replaces_a_short_one_of_its_seed():
+@pytest.mark.parametrize(
+    ("short", "costs"),
+    [
+        ([500, 1, 9], "1,000 | 2.00 | 3.0"),
+        ([1_000, 3, 500], "1,000 | 2.00 | 3.0"),
+        ([1_000, 1, 500], "1,000 | 1.00 | 2.0"),
+    ],
+)
+def test_a_seed_with_two_runs_counts_once_with_its_faster_solve(short, costs):
     cell = {"task": "cartpole", "agent": "dqn", "seed": 0}
     whole = {
         "whole": True,
@@ -28,8 +36,8 @@ def test_a_whole_run_replaces_a_short_one_of_its_seed():
         "final": 490,
         "curve": [[1_000, 2, 500], [2_000, 4, 9], [3_000, 6, 480]],
     }
-    table = task_table([cell | whole, cell | {"whole": False, "curve": [[500, 1, 9]]}], "cartpole")
-    assert table.endswith("| DQN | 1/1 | 1,000 | 2.00 | 3.0 | 490.0 | 50% | 1 of 3,000 steps |")
+    table = task_table([cell | whole, cell | {"whole": False, "curve": [short]}], "cartpole")
+    assert table.endswith(f"| DQN | 1/1 | {costs} | 490.0 | 50% | 1 of 3,000 steps |")
 
 
 def test_seeds_that_end_unsolved_give_a_lower_bound():
