@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 ROOT = Path(__file__).parents[1]
 _TABLE = re.compile(r"(<!-- table: (.+?) -->\n\n).*?(\n\n<!-- end -->)", re.DOTALL)
@@ -27,5 +28,5 @@ def finish(axes: Axes, title: str, xlabel: str, ylabel: str, *, log: bool = Fals
     axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
     if log:
         axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(lambda x, _: f"{x:,.10g}")
+        axes.xaxis.set_major_formatter(lambda x, _: f"{x:,.10g}" if x < 1_000 else EngFormatter(sep="")(x))
     axes.spines[["top", "right"]].set_visible(False)
