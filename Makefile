@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet --editable
 
 .PHONY: demo test test-slow test-gpu docs
 
@@ -32,10 +32,10 @@ docs: .venv/.dev
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/.package: setup.cfg constraints.txt | $(BIN)/pip
+.venv/.package: setup.cfg | $(BIN)/pip
 	$(INSTALL) .
 	touch $@
 
-.venv/.dev: setup.cfg constraints.txt | $(BIN)/pip
+.venv/.dev: setup.cfg | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	touch $@

@@ -4,7 +4,7 @@ import ast
 import os
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module, metadata, resources
+from importlib import metadata, resources
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -15,6 +15,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+lazy import sbx
 
 from benchmarks.dynamics import DYNAMICS
 from benchmarks.tabular import PENALTIES, OptimisticQLearning
@@ -84,7 +85,7 @@ def peer(algorithm: type[BaseAlgorithm], task: Task, seed: int, **policy_kwargs:
 def sbx_dqn(task: Task, seed: int) -> Entry:
     """SBX's DQN on the zoo's settings for SB3's. It needs the ``jax`` extra."""
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
-    return peer(import_module("sbx").DQN, task, seed)
+    return peer(sbx.DQN, task, seed)
 
 
 def dqn_on_pixels(task: Task, seed: int) -> Entry:

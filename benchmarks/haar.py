@@ -9,11 +9,11 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-import swiftsarsa
 import torch as th
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
 from threadpoolctl import threadpool_limits
+lazy import swiftsarsa
 
 from benchmarks import cmac
 from benchmarks.results import markdown

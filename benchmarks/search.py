@@ -11,6 +11,8 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from threadpoolctl import threadpool_limits
+lazy import jax
+lazy from jax import numpy as jnp
 
 from benchmarks.results import markdown
 from benchmarks.timing import microseconds
@@ -49,8 +51,6 @@ class Tree:
 
     def under_jax(self) -> Callable[[], np.ndarray]:
         """The same full tree under ``jax.jit``, from the host to the host. It finds values, but no path."""
-        import jax
-        from jax import numpy as jnp
 
         def weights(net: Mlp) -> list:
             return [[jnp.asarray(x.numpy(force=True)) for x in layer] for layer in net.layers()]

@@ -6,9 +6,7 @@ from difflib import get_close_matches
 from functools import wraps
 from math import inf, isfinite
 from numbers import Integral, Real
-from typing import Any, TypeVar, cast
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from typing import Any, cast
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
@@ -58,7 +56,7 @@ def keywords(*methods: Callable[..., Any]) -> list[str]:
     return [x.name for x in arguments if x.name != "self" and x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)]
 
 
-def checks_keywords(method: Method) -> Method:
+def checks_keywords[Method: Callable[..., Any]](method: Method) -> Method:
     """Answer an unknown keyword with the nearest known one."""
     name, known = method.__qualname__.removesuffix(".__init__"), keywords(method)
 

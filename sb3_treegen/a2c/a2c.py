@@ -1,6 +1,6 @@
 """An advantage actor-critic whose policy is a searched tree."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
@@ -22,8 +22,6 @@ from sb3_treegen.dynamics import Function
 from sb3_treegen.nets import Descent, one_thread
 from sb3_treegen.search import Roots, Rule, SearchResult
 from sb3_treegen.spaces import ActionGrid, only_legal
-
-Self = TypeVar("Self", bound="TreeGenA2C")
 
 _ACTOR_RATE = 0.25  # against the critic's
 _USUAL_VF_COEF = 0.5
@@ -179,7 +177,7 @@ class TreeGenA2C(TreeAlgorithm, OnPolicyAlgorithm):  # type: ignore[misc]
 
     @checks_keywords
     def learn(
-        self: Self,
+        self,
         total_timesteps: int = 10_000,
         callback: MaybeCallback = None,
         log_interval: int | None = 25,

@@ -2,23 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_treegen.checks import check_count, check_keys, check_number, keywords
+from sb3_treegen.common.archive import check_loadable, check_whole
 from sb3_treegen.common.exploration import at_random
 from sb3_treegen.common.raw_env import RawEnv, RawStep, has_masks
 from sb3_treegen.common.raw_policy import RawPolicy
 from sb3_treegen.common.saving import FORMAT_VERSION, Destination, check_format, reading, replacing
 from sb3_treegen.spaces import ActionCodec, ActionGrid, Normalization
-
-Self = TypeVar("Self", bound="Algorithm")
 
 
 class Algorithm(BaseAlgorithm):
@@ -149,15 +149,29 @@ class Algorithm(BaseAlgorithm):
 
     @classmethod
     def load(
-        cls: type[Self],
+        cls,
         path: Destination,
         env: GymEnv | None = None,
         device: th.device | str = "cpu",
+        custom_objects: dict[str, Any] | None = None,
         *args: Any,
         **kwargs: Any,
     ) -> Self:
         """Load a saved agent. As in SB3, further keywords replace its settings."""
         constructors = (x.__init__ for x in cls.__mro__ if issubclass(x, Algorithm) and "__init__" in vars(x))
         check_keys("load()", kwargs, dict.fromkeys(keywords(BaseAlgorithm.load, *constructors)))
+        check_loadable(path, custom_objects)
         with reading(path):
-            return super().load(path, env, device, *args, **kwargs)
+            return super().load(path, env, device, custom_objects, *args, **kwargs)
+
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: th.device | str = "auto"
+    ) -> None:
+        """As in SB3. Those of an earlier format are brought up to date."""
+        if not isinstance(load_path_or_dict, dict):
+            check_whole(load_path_or_dict)
+            _, load_path_or_dict, _ = load_from_zip_file(load_path_or_dict, device=device, load_data=False)
+        super().set_parameters(self._migrated(load_path_or_dict), exact_match, device)
+
+    def _migrated(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return parameters

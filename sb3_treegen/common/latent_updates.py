@@ -50,7 +50,7 @@ class LatentUpdater(Updater):
         for_model = policy.dynamics.regression(runs.steps, self._masks_after(replay, starts))
         for_q = q_targets(policy, runs, target_rule(policy.learning_rule))
         batches = (to_device(x, images.device).batches(sizes.updates) for x in (for_model, for_q))
-        losses = th.stack(list(map(descend, images.chunk(sizes.updates), *batches)))
+        losses = th.stack(list(map(descend, images.chunk(sizes.updates), *batches, strict=True)))
         self._follow(rates)
         model_loss, q_loss = losses.mean(0).tolist()
         return model_loss, q_loss

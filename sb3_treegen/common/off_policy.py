@@ -1,6 +1,6 @@
 """SB3's off-policy base, changed so that it never loses or invents a transition."""
 
-from typing import TypeVar
+from typing import Self
 
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
@@ -19,8 +19,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_treegen.checks import check_count
 from sb3_treegen.common.replay import SequenceReplayBuffer
 from sb3_treegen.common.replay_algorithm import ReplayAlgorithm
-
-Self = TypeVar("Self", bound="SequenceAlgorithm")
 
 
 class SequenceAlgorithm(ReplayAlgorithm, OffPolicyAlgorithm):
@@ -58,7 +56,7 @@ class SequenceAlgorithm(ReplayAlgorithm, OffPolicyAlgorithm):
         )
 
     def learn(
-        self: Self,
+        self,
         total_timesteps: int,
         callback: MaybeCallback = None,
         log_interval: int | None = 4,

@@ -31,12 +31,8 @@ def reading(path: Destination) -> Iterator[None]:
     """Name the file, where SB3 or pickle would say only what it lacked."""
     try:
         yield
-    except (pickle.UnpicklingError, EOFError, AssertionError, KeyError, ValueError) as error:
-        if isinstance(error, ValueError) and not isinstance(error.__cause__, BadZipFile):
-            raise
-        raise ValueError(
-            f"{path} is cut short, damaged or another kind of file: {error.__cause__ or error}"
-        ) from error
+    except (pickle.UnpicklingError, BadZipFile, EOFError, AssertionError, KeyError) as error:
+        raise ValueError(f"{path} is cut short, damaged or another kind of file: {error}") from error
 
 
 def load_pickle(path: Destination) -> Any:

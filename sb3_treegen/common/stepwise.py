@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import TypeVar
+from typing import Self
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
@@ -13,8 +13,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_treegen.common.algorithm import Algorithm
 from sb3_treegen.common.board import write_hyperparameters
 from sb3_treegen.common.raw_env import RawStep
-
-Self = TypeVar("Self", bound="StepwiseAlgorithm")
 
 
 class StepwiseAlgorithm(Algorithm):
@@ -48,7 +46,7 @@ class StepwiseAlgorithm(Algorithm):
         """Called after a rollout, even one that a callback cut short."""
 
     def learn(
-        self: Self,
+        self,
         total_timesteps: int,
         callback: MaybeCallback = None,
         log_interval: int | None = 4,

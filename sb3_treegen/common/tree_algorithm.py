@@ -1,13 +1,11 @@
 """What the algorithms with a tree policy share: acting on plans, and learning a model and Q from replay."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import configure_logger
 
 from sb3_treegen.checks import check_count, check_keys, check_number
@@ -25,8 +23,6 @@ from sb3_treegen.common.updates import Rates, Sizes, Updater
 from sb3_treegen.nets import one_thread
 from sb3_treegen.search import Roots, Rule, SearchResult
 from sb3_treegen.spaces import REWARD_SIZE, only_legal
-
-Self = TypeVar("Self", bound="TreeAlgorithm")
 
 _FIRST_SHARE, _LAST_SHARE = 0.15, 0.03
 _MODEL_RATE = 3  # times the Q-network's
@@ -88,7 +84,7 @@ class TreeAlgorithm(SearchAlgorithm, ReplayAlgorithm):
         if self.verbose:
             print(f"Using the {self.policy.search_form} search")
 
-    def learn_offline(self: Self, log: Log, gradient_steps: int | None = None) -> Self:
+    def learn_offline(self, log: Log, gradient_steps: int | None = None) -> Self:
         """Add logged transitions to the replay buffer and train on it, with no env step. Return the agent.
 
         :param log: :class:`Transitions`, a dict or an ``.npz`` file with its names, or a replay buffer or its
@@ -204,15 +200,8 @@ class TreeAlgorithm(SearchAlgorithm, ReplayAlgorithm):
             for depth, error in enumerate(errors, 1):
                 self.logger.record(f"model/error_depth_{depth:02}", error)
 
-    def set_parameters(
-        self, load_path_or_dict: Any, exact_match: bool = True, device: th.device | str = "auto"
-    ) -> None:
-        """As in SB3. Those of an earlier format are brought up to date."""
-        if not isinstance(load_path_or_dict, dict):
-            _, load_path_or_dict, _ = load_from_zip_file(load_path_or_dict, device=device, load_data=False)
-        super().set_parameters(
-            migrated_training(load_path_or_dict, self.policy.dynamics), exact_match, device
-        )
+    def _migrated(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return migrated_training(parameters, self.policy.dynamics)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_explorer"]

@@ -1,6 +1,6 @@
 """Q-learning that acts, and makes its targets, by searching a learned model."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
@@ -17,8 +17,6 @@ from sb3_treegen.common.tree_algorithm import Critic, TreeAlgorithm
 from sb3_treegen.dqn.policies import CnnPolicy, MlpPolicy, TreeGenDQNPolicy
 from sb3_treegen.dynamics import Function
 from sb3_treegen.spaces import ActionGrid
-
-Self = TypeVar("Self", bound="TreeGenDQN")
 
 
 class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
@@ -184,7 +182,7 @@ class TreeGenDQN(TreeAlgorithm, SequenceAlgorithm):
 
     @checks_keywords
     def learn(
-        self: Self,
+        self,
         total_timesteps: int = 10_000,
         callback: MaybeCallback = None,
         log_interval: int | None = 4,

@@ -35,7 +35,7 @@ class Outcomes(NamedTuple):
     continues: np.ndarray
     masks: np.ndarray | None = None
 
-    def ending_at_dead_ends(self) -> "Outcomes":
+    def ending_at_dead_ends(self) -> Outcomes:
         """A child with no legal action becomes a termination."""
         if self.masks is None:
             return self

@@ -1,7 +1,7 @@
 """The agent of Prakash (2022), as the thesis defines it."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
@@ -18,8 +18,6 @@ from sb3_treegen.mc.memory import Memory, Sequences, normalized_returns
 from sb3_treegen.mc.policies import Head, TreeGenMCPolicy
 from sb3_treegen.nets import Descent, one_thread
 from sb3_treegen.spaces import ActionGrid
-
-Self = TypeVar("Self", bound="TreeGenMC")
 
 _ROLLOUT = 100  # steps between a callback's on_rollout_end
 
@@ -145,7 +143,7 @@ class TreeGenMC(SearchAlgorithm, StepwiseAlgorithm):
 
     @checks_keywords
     def learn(
-        self: Self,
+        self,
         total_timesteps: int = 10_000,
         callback: MaybeCallback = None,
         log_interval: int | None = 4,

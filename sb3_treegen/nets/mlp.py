@@ -21,7 +21,7 @@ class Regression(NamedTuple):
     targets: Array
     weights: Array
 
-    def batches(self, count: int) -> Iterator["Regression"]:
+    def batches(self, count: int) -> Iterator[Regression]:
         size = len(self.inputs) // count
         for start in range(0, count * size, size):
             rows = slice(start, start + size)

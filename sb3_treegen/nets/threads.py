@@ -5,11 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-Result = TypeVar("Result")
 
 
 @cache
@@ -27,7 +24,7 @@ def one_thread(*, torch_too: bool = True) -> AbstractContextManager:
     return _thread_pools().limit(limits=1, user_api=None if torch_too else "blas")
 
 
-def in_threads(calls: Sequence[Callable[[], Result]]) -> list[Result]:
+def in_threads[Result](calls: Sequence[Callable[[], Result]]) -> list[Result]:
     """The results of calls that release the GIL, made side by side with one thread of BLAS for each."""
     with one_thread(), ThreadPoolExecutor(max(len(calls) - 1, 1)) as pool:
         others = [pool.submit(call) for call in calls[1:]]

@@ -1,7 +1,7 @@
 """Search on top of anybody's trained agent."""
 
 import io
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -14,6 +14,7 @@ from stable_baselines3.common.utils import check_for_correct_spaces
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_treegen.checks import check_count, check_keys, checks_keywords
+from sb3_treegen.common.archive import check_loadable
 from sb3_treegen.common.arguments import make_env
 from sb3_treegen.common.logged import Log, read_log
 from sb3_treegen.common.plans import Plan
@@ -32,8 +33,6 @@ from sb3_treegen.planner.critic import AGENTS, Normalizer, normalizer_of
 from sb3_treegen.planner.fitting import FEWEST_TRANSITIONS, fit_model, gather
 from sb3_treegen.planner.policies import PlannerPolicy
 from sb3_treegen.spaces import ActionGrid
-
-Self = TypeVar("Self", bound="Planner")
 
 _SETTINGS = ("depth", "beam_width", "rollout_steps", "replan_every", *FUNCTIONS)
 _GRADIENT_STEPS = 10_000
@@ -101,7 +100,7 @@ class Planner:
             return PlannerPolicy(self.agent, self._normalizer, self.action_grid, **self._settings())
 
     def fit(
-        self: Self, env: GymEnv | str, total_timesteps: int = 5_000, gradient_steps: int = _GRADIENT_STEPS
+        self, env: GymEnv | str, total_timesteps: int = 5_000, gradient_steps: int = _GRADIENT_STEPS
     ) -> Self:
         """Let the agent act in ``env``, fit a new model to those steps, and return the planner.
 
@@ -117,7 +116,7 @@ class Planner:
         self.transitions = gather(self.policy, envs, steps, np.random.default_rng(self.seed))
         return self.fit_offline(self.transitions, gradient_steps)
 
-    def fit_offline(self: Self, log: Log, gradient_steps: int = _GRADIENT_STEPS) -> Self:
+    def fit_offline(self, log: Log, gradient_steps: int = _GRADIENT_STEPS) -> Self:
         """Fit a new model to logged transitions, and return the planner.
 
         :param log: :class:`Transitions`, a dict or an ``.npz`` file with its names, or a replay buffer or its
@@ -191,9 +190,19 @@ class Planner:
             save_to_zip_file(draft, data, {"policy": self.policy.state_dict()})
 
     @classmethod
-    def load(cls: type[Self], path: Destination, device: th.device | str = "cpu", **settings: Any) -> Self:
-        """Load a saved planner, with its agent on ``device``. Further keywords replace its settings."""
+    def load(
+        cls,
+        path: Destination,
+        device: th.device | str = "cpu",
+        custom_objects: dict[str, Any] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Load a saved planner, with its agent on ``device``. Further keywords replace its settings.
+
+        :param custom_objects: As in SB3, for the planner's file and the agent's within it.
+        """
         check_keys("Planner.load()", settings, names := (*_SETTINGS, "seed"))
+        check_loadable(path, settings := (custom_objects or {}) | settings)
         with reading(path):
             data, parameters, _ = load_from_zip_file(path, custom_objects=settings, device="cpu")
         if not data or "agent_file" not in data:
@@ -202,7 +211,8 @@ class Planner:
         check_restored(data["functions"], data)
         planner = cls.__new__(cls)
         planner._normalizer = Normalizer(*data["normalizer"])
-        agent = data["agent_class"].load(io.BytesIO(data["agent_file"]), device=device)
+        check_loadable(agent_file := io.BytesIO(data["agent_file"]), custom_objects)
+        agent = data["agent_class"].load(agent_file, device=device, custom_objects=custom_objects)
         cls.__init__(planner, agent, action_grid=data["action_grid"], **{name: data[name] for name in names})
         planner.policy.load_state_dict(parameters["policy"])  # type: ignore[arg-type]
         planner.policy.errors, planner.policy.misses = data["errors"], data["misses"]

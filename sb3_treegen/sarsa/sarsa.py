@@ -1,7 +1,7 @@
 """Sarsa(λ) on the infinite Haar basis."""
 
 import math
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
@@ -17,8 +17,6 @@ from sb3_treegen.sarsa import defaults
 from sb3_treegen.sarsa.backlog import Backlog
 from sb3_treegen.sarsa.policies import BASIS_SETTINGS, HaarPolicy
 from sb3_treegen.spaces import ActionGrid, only_legal
-
-Self = TypeVar("Self", bound="HaarSarsa")
 
 
 class HaarSarsa(StepwiseAlgorithm):
@@ -175,7 +173,7 @@ class HaarSarsa(StepwiseAlgorithm):
 
     @checks_keywords
     def learn(
-        self: Self,
+        self,
         total_timesteps: int = 100_000,
         callback: MaybeCallback = None,
         log_interval: int | None = 4,

@@ -83,7 +83,7 @@ class Roots(NamedTuple):
     masks: Array | None = None
     noise: Array | None = None
 
-    def take(self, rows: np.ndarray | slice) -> "Roots":
+    def take(self, rows: np.ndarray | slice) -> Roots:
         states, masks, noise = (None if x is None else x[rows] for x in self)
         assert states is not None
         return Roots(states, masks, noise)

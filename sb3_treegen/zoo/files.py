@@ -86,7 +86,7 @@ class KeyValues(StoreDict):
             try:
                 super().__call__(parser, namespace, [pair])
                 pairs[key] = getattr(namespace, self.dest)[key]
-            except (NameError, SyntaxError):
+            except NameError, SyntaxError:
                 try:
                     pairs[key] = yaml.load(text, _Loader)
                 except yaml.YAMLError:

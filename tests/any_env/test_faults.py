@@ -151,6 +151,33 @@ def test_a_killed_save_leaves_the_earlier_file_whole(tmp_path):
     assert path.read_bytes() == before
 
 
+@pytest.mark.parametrize("cls", ALL)
+def test_damaged_weights_are_not_set(cls, tmp_path):
+    (agent := any_agent(cls, "CartPole-v1")).save(path := tmp_path / "agent.zip")
+    with zipfile.ZipFile(path) as archive:
+        weights = archive.read("policy.pth")
+    content = bytearray(path.read_bytes())
+    content[content.index(weights) + len(weights) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=r"policy\.pth fails its checksum"):
+        agent.set_parameters(path)
+
+
+@pytest.mark.parametrize("in_planner", [False, True])
+def test_code_that_another_python_saved_must_be_passed_again(in_planner, tmp_path, monkeypatch):
+    agent = HaarSarsa("CartPole-v1", learning_rate=lambda _: 0.1)
+    saved, path = Planner(agent) if in_planner else agent, tmp_path / "agent.zip"
+    saved.save(path)
+    type(saved).load(path)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("platform.python_version", lambda: "3.11.7")
+        saved.save(path)
+    with pytest.raises(ValueError, match=r"Another version of Python.*custom_objects=\{'learning_rate': "):
+        type(saved).load(path)
+    loaded = type(saved).load(path, custom_objects={"learning_rate": lambda _: 0.3})
+    assert (loaded.agent if in_planner else loaded).lr_schedule(1) == 0.3
+
+
 @pytest.mark.parametrize("cls", [*ALL, Planner])
 def test_a_damaged_or_foreign_file_is_named(cls, tmp_path):
     agent = any_agent(HaarSarsa if cls is Planner else cls, "CartPole-v1")

@@ -54,7 +54,7 @@ def script(request, tmp_path_factory):
     if request.param == "wheel":
         call([pip, "wheel", "--no-deps", source])
         source = next(folder.glob("*.whl")).as_uri()
-    call([pip, "install", "--quiet", "-c", ROOT / "constraints.txt", f"sb3_treegen[zoo] @ {source}"])
+    call([pip, "install", "--quiet", f"sb3_treegen[zoo] @ {source}"])
     return folder / "bin/sb3_treegen"
 
 
