@@ -23,12 +23,12 @@ def test_an_estimate_leaves_out_the_outer_quarters_and_its_interval_covers():
 @pytest.mark.parametrize(
     ("short", "costs"),
     [
-        ([500, 1, 9], "1,000 | 2.00 | 3.0"),
-        ([1_000, 3, 500], "1,000 | 2.00 | 3.0"),
-        ([1_000, 1, 500], "1,000 | 1.00 | 2.0"),
+        ([], "1,000 | 2.00 | 3.0"),
+        ([[1_500, 4, 500]], "1,500 | 4.0 | 5.5"),
+        ([[1_000, 1, 500]], "1,000 | 1.00 | 2.0"),
     ],
 )
-def test_a_seed_with_two_runs_counts_once_with_its_faster_solve(short, costs):
+def test_costs_come_from_the_short_runs_where_there_are_any(short, costs):
     cell = {"task": "cartpole", "agent": "dqn", "seed": 0}
     whole = {
         "whole": True,
@@ -36,7 +36,7 @@ def test_a_seed_with_two_runs_counts_once_with_its_faster_solve(short, costs):
         "final": 490,
         "curve": [[1_000, 2, 500], [2_000, 4, 9], [3_000, 6, 480]],
     }
-    table = task_table([cell | whole, cell | {"whole": False, "curve": [short]}], "cartpole")
+    table = task_table([cell | whole, *(cell | {"whole": False, "curve": [x]} for x in short)], "cartpole")
     assert table.endswith(f"| DQN | 1/1 | {costs} | 490.0 | 50% | 1 of 3,000 steps |")
 
 

@@ -43,10 +43,9 @@ def _solve(run: Run) -> Solve:
     return first_solve([Evaluation(*x) for x in run["curve"]], replace(TASKS[run["task"]], horizon=10**9))
 
 
-def _fastest(runs: list[Run]) -> list[Run]:
-    """One for each seed: where there are two, the sooner to solve, or else the whole one."""
-    slowest_first = sorted(runs, key=lambda x: (x["seed"], -_solve(x).seconds, x["whole"]))
-    return list({x["seed"]: x for x in slowest_first}.values())
+def _timed(runs: list[Run]) -> list[Run]:
+    """Runs that stop at their solve are short enough to be made side by side, so costs come from them."""
+    return [x for x in runs if not x["whole"]] or runs
 
 
 def _spent(run: Run) -> Solve:
@@ -89,7 +88,7 @@ def task_table(runs: list[Run], task: str) -> str:
         )
     ]
     for agent, own in by_agent(runs, task).items():
-        timed, whole = _fastest(own), [x for x in own if x["whole"]]
+        timed, whole = _timed(own), [x for x in own if x["whole"]]
         stays = [mean(later) for x in whole if (later := _solve(x).later)]
         rows.append(
             (
@@ -118,12 +117,12 @@ def headline(runs: list[Run]) -> str:
         costs = {
             agent: _costs(map(_solve, x))
             for agent, own in agents.items()
-            if len(x := _fastest(own)) >= _FEWEST_SEEDS
+            if len(x := _timed(own)) >= _FEWEST_SEEDS
         }
         finals = {
-            agent: estimate(x).middle
+            agent: estimate(returns).middle
             for agent, own in agents.items()
-            if len(x := _finals(own)) >= _FEWEST_SEEDS
+            if len(returns := _finals(own)) >= _FEWEST_SEEDS
         }
         if "treegen_dqn" in finals:
             steps, seconds = ({agent: x[measure].middle for agent, x in costs.items()} for measure in (0, 1))
