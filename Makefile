@@ -19,7 +19,7 @@ test: .venv/.dev docs
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow
 
-# With the Python that has torch for your GPU, in which `pip install -e '.[dev]' 'jax[cuda13]'` has been run.
+# With the Python that has torch for your GPU, in which `pip install -e '.[dev]' 'jax[cuda13]'` has been run with SWIG at hand.
 test-gpu:
 	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'There is no GPU.'"
 	$(PYTHON) -m pytest -k cuda
@@ -36,6 +36,9 @@ $(BIN)/pip:
 	$(INSTALL) .
 	touch $@
 
+# Box2D has no wheel. Its build calls SWIG, which pip's isolation would hide.
 .venv/.dev: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet setuptools swig
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pip install --quiet --no-build-isolation box2d-py
 	$(INSTALL) '.[dev]'
 	touch $@
