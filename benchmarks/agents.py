@@ -118,7 +118,7 @@ _EXTRACTORS: dict[str, dict[str, Any]] = {
 }
 AGENTS: dict[str, Callable[[Task, int], Entry]] = {
     **{name: partial(ours, cls) for name, cls in OURS.items()},
-    **{f"{name}_zoo": partial(tuned, name) for name in OURS},
+    "haar_sarsa_zoo": partial(tuned, "haar_sarsa"),
     "treegen_dqn_depth1": partial(ours, TreeGenDQN, depth=1),
     "treegen_dqn_known": known,
     "treegen_dqn_replan3": partial(ours, TreeGenDQN, replan_every=3),
